@@ -1,0 +1,1 @@
+//! Checked benchmarks of collective operations.
