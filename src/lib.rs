@@ -1,1 +1,7 @@
 //! Checked benchmarks of collective operations.
+
+pub mod commands;
+pub mod failure;
+pub mod formats;
+pub mod record;
+pub mod units;
