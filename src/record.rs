@@ -59,7 +59,7 @@ pub struct Record {
 }
 
 /// What was measured on. An old log may leave any of it unknown.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Setup {
     /// Tells this run from others in the same file.
     pub run_id: String,

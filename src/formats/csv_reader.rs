@@ -1,0 +1,269 @@
+//! Our CSV, as written or as a spreadsheet saved it.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use csv::StringRecord;
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use super::csv_writer::{COLUMNS, FORMAT_VERSION};
+use super::field::{self, quoted};
+use crate::failure::explain;
+use crate::record::{Case, End, Placement, Record, Run, Setup};
+use crate::units::Bytes;
+
+/// Where the header starts, and what separates its names.
+#[derive(Clone, Copy)]
+pub struct Header {
+    offset: usize,
+    delimiter: u8,
+}
+
+/// Looks past the few lines of a title.
+pub fn find_header(text: &str) -> Option<Header> {
+    const SEARCHED_BYTES: usize = 8192;
+    let mut offset = 0;
+    for line in text[..text.floor_char_boundary(SEARCHED_BYTES)].split_inclusive(['\n', '\r']) {
+        let splits = |&delimiter: &u8| is_header(line.split(char::from(delimiter)));
+        if let Some(delimiter) = b",;\t|".iter().copied().find(splits) {
+            return Some(Header { offset, delimiter });
+        }
+        offset += line.len();
+    }
+    None
+}
+
+fn is_header<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+    cells.filter_map(column_named).nth(COLUMNS.len() / 4).is_some()
+}
+
+fn column_named(cell: &str) -> Option<&'static str> {
+    let name = cell.trim_matches(|c: char| !c.is_alphanumeric()).replace([' ', '-'], "_");
+    COLUMNS.into_iter().find(|column| column.eq_ignore_ascii_case(&name))
+}
+
+pub fn read(source: &str, text: &str, header: Header) -> Result<Vec<Run>> {
+    let mut rows = csv::ReaderBuilder::new()
+        .delimiter(header.delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(&text.as_bytes()[header.offset..]);
+    let mut reader = Reader { source, ..Reader::default() };
+    let mut cells = StringRecord::new();
+    while rows.read_record(&mut cells)? {
+        let start = header.offset + cells.position().map_or(0, |at| at.byte() as usize);
+        reader.row(&cells).with_context(|| format!("line {}", line_at(text, start)))?;
+    }
+    if let Some(date) = reader.spelling.unreadable_date {
+        let cause = "a spreadsheet may have rewritten it";
+        explain(&format!("{source}: measured_at is left out where it is like {date}; {cause}"));
+    }
+    ensure!(!reader.runs.is_empty(), "it has a header and no rows: the run measured nothing");
+    let finish = |(run, end): (Run, Option<End>)| Run { end: end.unwrap_or(End::CutOff), ..run };
+    Ok(reader.runs.into_iter().map(finish).collect())
+}
+
+/// The csv crate starts a row at the line ends before it.
+fn line_at(text: &str, start: usize) -> usize {
+    let before = &text[..text.len() - text[start..].trim_start_matches(['\r', '\n']).len()];
+    1 + before.matches('\n').count().max(before.matches('\r').count())
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    source: &'a str,
+    columns: HashMap<&'static str, usize>,
+    width: usize,
+    spelling: Spelling,
+    /// Rows may be sorted, so a run is all rows under one header that share a set-up.
+    run_of_setup: HashMap<Setup, usize>,
+    runs: Vec<(Run, Option<End>)>,
+}
+
+impl Reader<'_> {
+    fn row(&mut self, cells: &StringRecord) -> Result<()> {
+        if cells.iter().all(|cell| cell.trim().is_empty()) {
+            return Ok(());
+        }
+        let starts_with_name = cells.iter().take(4).any(|cell| column_named(cell).is_some());
+        if self.columns.is_empty() || (starts_with_name && is_header(cells.iter())) {
+            return self.header(cells);
+        }
+        let row = Row { cells, columns: &self.columns };
+        row.check_width(self.width)?;
+        row.parse("format_version", check_version)?;
+        let (setup, record) = (row.setup()?, row.record(&mut self.spelling)?);
+        let index = *self.run_of_setup.entry(setup).or_insert_with_key(|setup| {
+            let (source, setup) = (self.source.into(), setup.clone());
+            self.runs.push((Run { source, setup, records: Vec::new(), end: End::CutOff }, None));
+            self.runs.len() - 1
+        });
+        let (run, end) = &mut self.runs[index];
+        run.records.push(record);
+        let stated = row.optional("run_end", |text| named(text, End::ALL, End::name))?;
+        if stated.is_some() && matches!(end, None | Some(End::Complete)) {
+            *end = stated;
+        }
+        Ok(())
+    }
+
+    fn header(&mut self, cells: &StringRecord) -> Result<()> {
+        self.columns.clear();
+        for (index, cell) in cells.iter().enumerate() {
+            if let Some(name) = column_named(cell) {
+                let is_new = self.columns.insert(name, index).is_none();
+                ensure!(is_new, "the header has {name} twice; remove or rename one");
+            }
+        }
+        let missing = COLUMNS.iter().filter(|name| !self.columns.contains_key(*name)).join(", ");
+        ensure!(missing.is_empty(), "the header lacks {missing}; keep all of busbw's columns");
+        self.width = cells.len();
+        self.run_of_setup.clear();
+        self.spelling.decimal_mark = None;
+        Ok(())
+    }
+}
+
+fn check_version(text: &str) -> Result<()> {
+    match whole::<u32>(text)? {
+        1..=FORMAT_VERSION => Ok(()),
+        other => bail!("this busbw reads up to {FORMAT_VERSION}, not {other}; upgrade it"),
+    }
+}
+
+struct Row<'a> {
+    cells: &'a StringRecord,
+    columns: &'a HashMap<&'static str, usize>,
+}
+
+impl Row<'_> {
+    /// Spreadsheets may drop an empty last cell, or add some.
+    fn check_width(&self, width: usize) -> Result<()> {
+        let found = self.cells.len();
+        let is_short = found < width
+            && self.columns.iter().any(|(&name, &index)| index >= found && name != "run_end");
+        let is_long = self.cells.iter().skip(width).any(|cell| !cell.trim().is_empty());
+        let shape = || format!("it has {found} cells and the header has {width}");
+        ensure!(!is_short, "{}; the file was cut or edited here, so remove the line", shape());
+        ensure!(!is_long, "{}; two lines were joined, or a cell lost its quotes", shape());
+        Ok(())
+    }
+
+    fn cell(&self, column: &str) -> &str {
+        self.cells.get(self.columns[column]).unwrap_or_default().trim()
+    }
+
+    fn parse<T>(&self, column: &'static str, read: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        read(self.cell(column)).context(column)
+    }
+
+    fn optional<T>(
+        &self,
+        column: &'static str,
+        read: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.parse(column, |text| (!text.is_empty()).then(|| read(text)).transpose())
+    }
+
+    /// Undoes [`super::csv_writer::text`].
+    fn text(&self, column: &str) -> Option<String> {
+        let cell = self.cell(column);
+        (!cell.is_empty()).then(|| cell.strip_prefix('\'').unwrap_or(cell).into())
+    }
+
+    fn setup(&self) -> Result<Setup> {
+        let truth = |value| if value { "true" } else { "false" };
+        Ok(Setup {
+            run_id: self.text("run_id").unwrap_or_default(),
+            backend: self.text("backend"),
+            ranks: self.optional("ranks", whole)?,
+            groups: self.optional("groups", whole)?,
+            nodes: self.optional("nodes", whole)?,
+            device: self.text("device"),
+            library_version: self.text("library_version"),
+            shared_device: self.optional("shared_device", |t| named(t, [true, false], truth))?,
+            injected: self.text("injected").unwrap_or_default(),
+            first_host: self.text("first_host"),
+        })
+    }
+
+    fn record(&self, spelling: &mut Spelling) -> Result<Record> {
+        let case = Case {
+            collective: self.text("collective").context("collective is empty")?.into(),
+            datatype: self.parse("type", field::datatype)?,
+            op: self.parse("redop", field::op)?,
+            root: self.parse("root", field::root)?,
+            size: Bytes(self.parse("size", whole)?),
+            count: self.parse("count", whole)?,
+        };
+        Ok(Record {
+            case,
+            placement: self.parse("placement", |t| named(t, Placement::BOTH, Placement::name))?,
+            time_us: self.optional("time_us", |text| spelling.figure(text))?,
+            cpu_time_us: self.optional("cpu_time_us", |text| spelling.figure(text))?,
+            algbw_gb_s: self.parse("algbw_gb_s", |text| spelling.figure(text))?,
+            busbw_gb_s: self.parse("busbw_gb_s", |text| spelling.figure(text))?,
+            wrong: self.optional("wrong", whole)?,
+            measured_at: spelling.date(self.cell("measured_at")),
+            // A spreadsheet leaves a list alone, but takes a single time for a number.
+            rank_times_us: self.parse("rank_times_us", |text| {
+                text.split_whitespace().map(|time| field::figure(&time.replace(',', "."))).collect()
+            })?,
+        })
+    }
+}
+
+fn named<T: Copy, const N: usize>(
+    text: &str,
+    values: [T; N],
+    name: fn(T) -> &'static str,
+) -> Result<T> {
+    let found = values.into_iter().find(|&value| name(value).eq_ignore_ascii_case(text));
+    found.with_context(|| format!("{} is none of {}", quoted(text), values.map(name).join(", ")))
+}
+
+fn whole<T: std::str::FromStr>(text: &str) -> Result<T> {
+    text.parse().or_else(|_| {
+        let cause = if text.contains("E+") || text.contains("e+") {
+            "was rounded by a spreadsheet"
+        } else {
+            "is not a plain whole number"
+        };
+        bail!("{} {cause}; use the original file, or format the column as 0", quoted(text))
+    })
+}
+
+/// What a spreadsheet's locale did to the file.
+#[derive(Default)]
+struct Spelling {
+    decimal_mark: Option<char>,
+    unreadable_date: Option<String>,
+}
+
+impl Spelling {
+    /// One mark throughout is a decimal mark. With two, either could separate thousands.
+    fn figure(&mut self, text: &str) -> Result<f64> {
+        let marks = text.chars().filter(|c| matches!(c, '.' | ','));
+        let is_plain = match marks.at_most_one() {
+            Ok(mark) => mark.is_none_or(|mark| mark == *self.decimal_mark.get_or_insert(mark)),
+            Err(_) => false,
+        };
+        ensure!(
+            is_plain,
+            "{} has a thousands separator, or another decimal mark than the figures before it; \
+             save the numbers without separators",
+            quoted(text)
+        );
+        field::figure(&text.replace(',', "."))
+    }
+
+    /// No verdict rests on a date, so one that could mean two days is left out.
+    fn date(&mut self, text: &str) -> Option<Timestamp> {
+        let date = text.parse().or_else(|_| format!("{text}Z").parse()).ok();
+        if date.is_none() && !text.is_empty() {
+            self.unreadable_date.get_or_insert_with(|| quoted(text));
+        }
+        date
+    }
+}
