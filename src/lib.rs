@@ -3,5 +3,6 @@
 pub mod commands;
 pub mod failure;
 pub mod formats;
+pub mod gate;
 pub mod record;
 pub mod units;

@@ -1,5 +1,7 @@
 //! The companion command, `busbw`.
 
+mod check;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,8 +15,13 @@ pub struct Companion {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Judge saved results against limits, rules or a baseline
+    Check(check::Check),
+}
 
 pub fn main() -> ExitCode {
-    crate::failure::exit_code(match Companion::parse().command {})
+    crate::failure::exit_code(match Companion::parse().command {
+        Command::Check(check) => check.run(),
+    })
 }

@@ -5,5 +5,6 @@ pub mod csv_writer;
 pub mod destination;
 mod field;
 mod input;
+pub mod overlap;
 
 pub use input::{Inputs, read_runs, read_text};

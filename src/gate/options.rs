@@ -1,0 +1,47 @@
+use std::path::{Path, PathBuf};
+
+use super::quantity::Tolerance;
+use super::rule::Rule;
+
+const HEADING: &str = "Gates (a miss exits 4)";
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct GateOptions {
+    /// Least busbw in GB/s: 400@8G at a size, 400@1G..8G over a range, 150 for the average. May repeat
+    #[arg(long, help_heading = HEADING, value_name = "GB/S[@SIZES]", value_parser = Rule::min_busbw)]
+    pub min_busbw: Vec<Rule>,
+
+    /// Longest time: 30us@8 at a size, 50us@8..64K over a range, 2ms for the average. May repeat
+    #[arg(long, help_heading = HEADING, value_name = "TIME[@SIZES]", value_parser = Rule::max_latency)]
+    pub max_latency: Vec<Rule>,
+
+    /// A log, CSV or JSON file to keep up with, case by case. May repeat
+    #[arg(long, help_heading = HEADING, value_name = "FILE")]
+    pub baseline: Vec<PathBuf>,
+
+    /// How much of the baseline's speed a case may lose [default: 5%]
+    #[arg(long, help_heading = HEADING, value_name = "PERCENT", requires = "baseline")]
+    pub tolerance: Option<Tolerance>,
+
+    /// A TOML file of rules by collective, type, size, rank count and device. May repeat
+    #[arg(long, help_heading = HEADING, value_name = "FILE")]
+    pub gate: Vec<PathBuf>,
+
+    /// Write the verdict as JUnit XML
+    #[arg(long, help_heading = HEADING, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+
+    /// Write the verdict as Markdown
+    #[arg(long, help_heading = HEADING, value_name = "FILE")]
+    pub markdown: Option<PathBuf>,
+}
+
+impl GateOptions {
+    pub fn inputs(&self) -> Vec<&Path> {
+        self.baseline.iter().chain(&self.gate).map(PathBuf::as_path).collect()
+    }
+
+    pub fn outputs(&self) -> Vec<&Path> {
+        self.junit.iter().chain(&self.markdown).map(PathBuf::as_path).collect()
+    }
+}

@@ -1,0 +1,113 @@
+//! Limits and tolerances, as people write them.
+
+use std::fmt;
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Limit {
+    MinBusbw { gb_s: f64 },
+    MaxLatency { us: f64 },
+}
+
+/// Binary fractions must not fail a figure that equals its limit.
+const ROUNDING: f64 = 1e-12;
+
+impl Limit {
+    pub fn min_busbw(text: &str) -> Result<Self, String> {
+        scaled(text, &[("GB/s", 1.0), ("", 1.0)]).map(|gb_s| Self::MinBusbw { gb_s }).ok_or_else(
+            || format!("`{text}` is not a number of GB/s (bytes, not bits) above 0, such as 400"),
+        )
+    }
+
+    pub fn max_latency(text: &str) -> Result<Self, String> {
+        let units = [
+            ("ns", 1e-3),
+            ("us", 1.0),
+            ("µs", 1.0),
+            ("μs", 1.0),
+            ("ms", 1e3),
+            ("s", 1e6),
+            ("", 1.0),
+        ];
+        (scaled(text, &units).map(|us| Self::MaxLatency { us }))
+            .ok_or_else(|| format!("`{text}` is not a time above 0, such as 30us or 1.5ms"))
+    }
+
+    /// Grows as `figure` gets worse, and passes 0 at the limit.
+    pub fn shortfall(self, figure: f64) -> f64 {
+        match self {
+            Self::MinBusbw { gb_s } => 1.0 - figure / gb_s,
+            Self::MaxLatency { us } => figure / us - 1.0,
+        }
+    }
+
+    pub fn allows(self, figure: f64) -> bool {
+        self.shortfall(figure) <= ROUNDING
+    }
+
+    /// Two decimals, or as many more as it takes for a miss to look like one.
+    pub fn spell(self, figure: f64) -> String {
+        let unit = match self {
+            Self::MinBusbw { .. } => "GB/s",
+            Self::MaxLatency { .. } => "us",
+        };
+        let agrees = |text: &String| {
+            text.parse().is_ok_and(|shown| self.allows(shown) == self.allows(figure))
+        };
+        let mut spellings = (2..12).map(|decimals| format!("{figure:.decimals$}"));
+        format!("{} {unit}", spellings.find(agrees).unwrap_or_else(|| figure.to_string()))
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::MinBusbw { gb_s } => write!(f, "busbw at least {gb_s} GB/s"),
+            Self::MaxLatency { us } => write!(f, "latency at most {} us", (us * 1e6).round() / 1e6),
+        }
+    }
+}
+
+fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    let read = |&(unit, scale): &(&str, f64)| {
+        Some(text.trim().strip_suffix(unit)?.trim_end().parse::<f64>().ok()? * scale)
+    };
+    units.iter().find_map(read).filter(|value| value.is_finite() && *value > 0.0)
+}
+
+/// The share of its speed that a case may lose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tolerance {
+    percent: f64,
+}
+
+impl Tolerance {
+    /// `change` is the new speed over the old, less one.
+    pub fn allows(self, change: f64) -> bool {
+        change + self.percent / 100.0 >= -ROUNDING
+    }
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Self { percent: 5.0 }
+    }
+}
+
+impl FromStr for Tolerance {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // A bare 0.5 could mean a half or half a percent.
+        match text.trim().strip_suffix('%').map(|number| number.trim_end().parse()) {
+            Some(Ok(percent)) if (0.0..100.0).contains(&percent) => Ok(Self { percent }),
+            _ => Err("expected a percentage below 100 with its sign, such as 5%"),
+        }
+    }
+}
+
+impl fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}%", self.percent)
+    }
+}

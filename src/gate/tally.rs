@@ -1,0 +1,118 @@
+//! A run's records, folded so that repeats take no memory.
+
+use std::collections::BTreeMap;
+
+use crate::record::{Case, Placement, Record};
+
+/// A case in one placement.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Row {
+    pub case: Case,
+    pub placement: Placement,
+}
+
+impl Row {
+    pub fn of(record: &Record) -> Self {
+        Self { case: record.case.clone(), placement: record.placement }
+    }
+
+    /// A row of size 0 times a call that does nothing.
+    pub fn moves_data(&self) -> bool {
+        self.case.size.0 > 0
+    }
+}
+
+impl std::fmt::Display for Row {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}, {}", self.case, self.placement.name().replace('_', " "))
+    }
+}
+
+/// The repeats of one figure. One that is missing or no number spoils them all.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Spread {
+    count: u64,
+    sum: f64,
+    least: f64,
+    most: f64,
+}
+
+impl Spread {
+    fn of(figure: Option<f64>) -> Self {
+        let figure = figure.unwrap_or(f64::NAN);
+        Self { count: 1, sum: figure, least: figure, most: figure }
+    }
+
+    pub fn merged(self, other: Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            sum: self.sum + other.sum,
+            least: self.least.min(other.least),
+            most: self.most.max(other.most),
+        }
+    }
+
+    pub fn count(self) -> u64 {
+        self.count
+    }
+
+    pub fn mean(self) -> Option<f64> {
+        self.sum.is_finite().then(|| self.sum / self.count as f64)
+    }
+
+    pub fn least(self) -> Option<f64> {
+        self.mean().map(|_| self.least)
+    }
+
+    pub fn most(self) -> Option<f64> {
+        self.mean().map(|_| self.most)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Figures {
+    pub time_us: Spread,
+    pub busbw_gb_s: Spread,
+    /// Missing when no repeat was checked.
+    pub wrong: Option<u64>,
+}
+
+impl Figures {
+    pub fn of(record: &Record) -> Self {
+        let is_possible = |time: &f64| *time > 0.0 || *time == 0.0 && record.case.size.0 == 0;
+        Self {
+            time_us: Spread::of(record.time_us.filter(is_possible)),
+            busbw_gb_s: Spread::of(Some(record.busbw_gb_s).filter(|busbw| *busbw >= 0.0)),
+            wrong: record.wrong,
+        }
+    }
+
+    pub fn merged(self, other: Self) -> Self {
+        Self {
+            time_us: self.time_us.merged(other.time_us),
+            busbw_gb_s: self.busbw_gb_s.merged(other.busbw_gb_s),
+            wrong: self.wrong.into_iter().chain(other.wrong).reduce(u64::saturating_add),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub rows: BTreeMap<Row, Figures>,
+}
+
+impl Tally {
+    pub fn add(&mut self, record: &Record) {
+        let figures = Figures::of(record);
+        self.rows
+            .entry(Row::of(record))
+            .and_modify(|old| *old = old.merged(figures))
+            .or_insert(figures);
+    }
+}
+
+impl<'a> Extend<&'a Record> for Tally {
+    fn extend<I: IntoIterator<Item = &'a Record>>(&mut self, records: I) {
+        records.into_iter().for_each(|record| self.add(record));
+    }
+}
