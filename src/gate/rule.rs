@@ -7,7 +7,7 @@ use verifiable::{DataType, Op};
 
 use super::quantity::Limit;
 use super::sizes::Sizes;
-use super::tally::{Figures, Row, Spread, Tally};
+use super::tally::{Figures, Row, Spread, Tally, spoken};
 use super::verdict::{Finding, Outcome, counted};
 use crate::record::{Case, Placement, Setup};
 
@@ -148,9 +148,9 @@ impl Rule {
         }
         // Each type, op and root is a sweep of its own, and must hold the sizes by itself.
         let sweeps =
-            cases.chunk_by(|a, b| (a.datatype, a.op, a.root) == (b.datatype, b.op, b.root));
+            cases.chunk_by(|a, b| a.sweep() == b.sweep());
         for sweep in sweeps {
-            let name = format!("{collective} {}", sweep[0].datatype.name());
+            let name = sweep[0].sweep();
             if let Some(end) = sizes.end_beyond(sweep, ranks) {
                 return self.missed(format!("the sweep of {name} does not reach {end}"));
             }
@@ -201,7 +201,7 @@ impl fmt::Display for Rule {
             scope.collective.map(String::from),
             scope.datatype.map(|datatype| datatype.name().into()),
             scope.op.map(|op| op.name().into()),
-            scope.placement.map(|placement| placement.name().replace('_', " ")),
+            scope.placement.map(spoken),
             scope.ranks.map(|ranks| counted(ranks as usize, "rank")),
             scope.nodes.map(|nodes| counted(nodes as usize, "node")),
             scope.device.clone(),

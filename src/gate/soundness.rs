@@ -55,6 +55,11 @@ pub fn flaws(run: &Run) -> Vec<Finding> {
     findings.into_iter().chain(honesty(&run.setup)).filter(Finding::fails).collect()
 }
 
+pub fn named_flaws(runs: &[Run]) -> Vec<Finding> {
+    let runs = runs.iter().zip(super::run_names(runs));
+    runs.flat_map(|(run, name)| flaws(run).into_iter().map(move |it| it.of_run(&name))).collect()
+}
+
 /// What differs between two set-ups that a reader would take to be alike.
 pub fn differences(old: &Setup, new: &Setup) -> Vec<String> {
     let facts = |setup: &Setup| {

@@ -1,6 +1,10 @@
 //! A run's records, folded so that repeats take no memory.
 
 use std::collections::BTreeMap;
+use std::fmt;
+
+use itertools::Itertools;
+use verifiable::{DataType, Op};
 
 use crate::record::{Case, Placement, Record};
 
@@ -22,10 +26,14 @@ impl Row {
     }
 }
 
-impl std::fmt::Display for Row {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}, {}", self.case, self.placement.name().replace('_', " "))
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}, {}", self.case, spoken(self.placement))
     }
+}
+
+pub fn spoken(placement: Placement) -> String {
+ placement.name().replace('_', " ")
 }
 
 /// The repeats of one figure. One that is missing or no number spoils them all.
@@ -114,5 +122,28 @@ impl Tally {
 impl<'a> Extend<&'a Record> for Tally {
     fn extend<I: IntoIterator<Item = &'a Record>>(&mut self, records: I) {
         records.into_iter().for_each(|record| self.add(record));
+    }
+}
+
+/// What a case is apart from its size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sweep<'a> {
+    collective: &'a str,
+    datatype: DataType,
+    op: Option<Op>,
+    root: Option<u32>,
+}
+
+impl Case {
+    pub fn sweep(&self) -> Sweep<'_> {
+        Sweep { collective: &self.collective, datatype: self.datatype, op: self.op, root: self.root }
+    }
+}
+
+impl fmt::Display for Sweep<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (op, root) = (self.op.map(Op::name), self.root.map(|root| format!("root {root}")));
+        let words = [Some(self.collective), Some(self.datatype.name()), op, root.as_deref()];
+        f.write_str(&words.into_iter().flatten().join(" "))
     }
 }

@@ -72,9 +72,9 @@ impl Finding {
         }
     }
 
-    fn line(&self) -> String {
+    pub fn sentence(&self) -> String {
         let run = if self.run.is_empty() { String::new() } else { format!("{}: ", self.run) };
-        format!("{:5} {run}{}: {}", self.outcome.word(), self.rule, self.summary())
+        format!("{run}{}: {}", self.rule, self.summary())
     }
 }
 
@@ -125,11 +125,11 @@ impl Verdict {
     pub fn lines(&self) -> Vec<String> {
         let (shown, rest) = self.findings.split_at(self.findings.len().min(Self::MOST_LINES));
         let mut lines = vec![self.headline()];
-        lines.extend(shown.iter().map(Finding::line));
+        lines.extend(shown.iter().map(|it| format!("{:5} {}", it.outcome.word(), it.sentence())));
         if !rest.is_empty() {
             let counts = rest.iter().map(|finding| finding.outcome.word()).dedup_with_count();
             let counts = counts.map(|(count, word)| format!("{count} {word}")).join(", ");
-            lines.push(format!("and more: {counts}; --junit and --markdown list them all"));
+            lines.push(format!("and more: {counts}"));
         }
         lines
     }

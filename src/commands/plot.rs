@@ -1,0 +1,45 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::failure::{Status, usage};
+use crate::formats::Inputs;
+use crate::formats::overlap::refuse_overwrites;
+use crate::gate::tally::spoken;
+use crate::plot::PlotOptions;
+use crate::plot::curves::Curves;
+use crate::plot::output::Format;
+use crate::plot::series::Series;
+
+#[derive(clap::Args)]
+pub struct Plot {
+    #[command(flatten)]
+    inputs: Inputs,
+
+    /// The picture to write, ending in .svg or .png
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    options: PlotOptions,
+}
+
+impl Plot {
+    pub fn run(self) -> Result<Status> {
+        let format = Format::of(&self.output)
+            .ok_or_else(|| usage(format!("-o {} must end in .svg or .png", self.output.display())))?;
+        refuse_overwrites(self.inputs.paths(), [&self.output])?;
+        let series = Series::gather(&self.inputs.read()?, self.options.merge);
+        let curves = Curves::new(&series, self.options).with_context(|| {
+            format!("nothing to draw: no row above size 0 was measured {}", spoken(self.options.placement()))
+        })?;
+        write(&self.output, &format.render(&curves)?)?;
+        Ok(Status::Passed)
+    }
+}
+
+/// Replaces what is there, which can be made again from its inputs.
+pub(super) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    std::fs::write(path, bytes)
+        .with_context(|| format!("cannot write {}; name a file in a writable folder", path.display()))
+}

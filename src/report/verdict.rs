@@ -1,0 +1,52 @@
+use maud::{Markup, html};
+
+use super::{Section, table};
+use crate::failure::Status;
+use crate::gate::Verdict;
+use crate::gate::verdict::{Finding, Outcome};
+
+/// More passes or notes than this are folded away, to keep the plots near the top.
+const MOST_UNFOLDED: usize = 6;
+
+pub fn section(verdict: &Verdict) -> Section {
+    let passed = verdict.status() == Status::Passed;
+    let groups = verdict.findings().chunk_by(|a, b| a.outcome == b.outcome || a.fails() && b.fails());
+    let body = html! {
+        p.banner.failed[!passed].passed[passed && verdict.has_rules()] { (verdict.headline()) }
+        @if verdict.findings().len() <= MOST_UNFOLDED {
+            (findings(verdict.findings()))
+        } @else {
+            @for group in groups {
+                @if group[0].fails() {
+                    (findings(group))
+                } @else {
+                    details {
+                        summary { @if group[0].outcome == Outcome::Noted { "Notes" } @else { "Passed" } " (" (group.len()) ")" }
+                        (findings(group))
+                    }
+                }
+            }
+        }
+    };
+    Section { id: "verdict", title: "Verdict", body }
+}
+
+fn findings(findings: &[Finding]) -> Markup {
+    let rows = html! {
+        @for finding in findings {
+            tr {
+                td.bad[finding.fails()].good[finding.outcome == Outcome::Passed] { (finding.outcome.word()) }
+                td.name { (finding.run) }
+                td { (finding.rule) }
+                td {
+                    @if finding.others.is_empty() {
+                        (finding.found)
+                    } @else {
+                        details { summary { (finding.summary()) } ul { @for other in &finding.others { li { (other) } } } }
+                    }
+                }
+            }
+        }
+    };
+    table(html! { tr { th { "Result" } th { "Run" } th { "Rule" } th { "Found" } } }, rows)
+}
