@@ -1,5 +1,7 @@
 //! The companion command, `busbw`.
 
+mod convert;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,8 +15,12 @@ pub struct Companion {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Convert(convert::Convert),
+}
 
 pub fn main() -> ExitCode {
-    crate::failure::exit_code(match Companion::parse().command {})
+    crate::failure::exit_code(match Companion::parse().command {
+        Command::Convert(convert) => convert.run(),
+    })
 }

@@ -7,11 +7,14 @@ use csv::StringRecord;
 use itertools::Itertools;
 use jiff::Timestamp;
 
+use super::Reading;
 use super::csv_writer::{COLUMNS, FORMAT_VERSION};
 use super::field::{self, quoted};
-use crate::failure::explain;
 use crate::record::{Case, End, Placement, Record, Run, Setup};
 use crate::units::Bytes;
+
+/// These are empty on the line of a run that measured nothing.
+const RECORD_COLUMNS: [&str; 4] = ["collective", "size", "busbw_gb_s", "wrong"];
 
 /// Where the header starts, and what separates its names.
 #[derive(Clone, Copy)]
@@ -43,24 +46,24 @@ fn column_named(cell: &str) -> Option<&'static str> {
     COLUMNS.into_iter().find(|column| column.eq_ignore_ascii_case(&name))
 }
 
-pub fn read(source: &str, text: &str, header: Header) -> Result<Vec<Run>> {
+pub fn read(text: &str, header: Header, reading: &mut Reading) -> Result<Vec<Run>> {
     let mut rows = csv::ReaderBuilder::new()
         .delimiter(header.delimiter)
         .has_headers(false)
         .flexible(true)
         .from_reader(&text.as_bytes()[header.offset..]);
-    let mut reader = Reader { source, ..Reader::default() };
+    let mut reader = Reader::default();
     let mut cells = StringRecord::new();
     while rows.read_record(&mut cells)? {
         let start = header.offset + cells.position().map_or(0, |at| at.byte() as usize);
         reader.row(&cells).with_context(|| format!("line {}", line_at(text, start)))?;
     }
-    if let Some(date) = reader.spelling.unreadable_date {
-        let cause = "a spreadsheet may have rewritten it";
-        explain(&format!("{source}: measured_at is left out where it is like {date}; {cause}"));
-    }
     ensure!(!reader.runs.is_empty(), "it has a header and no rows: the run measured nothing");
-    let finish = |(run, end): (Run, Option<End>)| Run { end: end.unwrap_or(End::CutOff), ..run };
+    reader.close_part();
+    if let Some(date) = reader.spelling.unreadable_date {
+        reading.warn(format!("left out measured_at, which a spreadsheet rewrote as {date}"));
+    }
+    let finish = |run: Rows| reading.run(run.setup, run.records, run.end.unwrap_or(End::CutOff));
     Ok(reader.runs.into_iter().map(finish).collect())
 }
 
@@ -71,17 +74,26 @@ fn line_at(text: &str, start: usize) -> usize {
 }
 
 #[derive(Default)]
-struct Reader<'a> {
-    source: &'a str,
+struct Rows {
+    setup: Setup,
+    records: Vec<Record>,
+    end: Option<End>,
+}
+
+#[derive(Default)]
+struct Reader {
     columns: HashMap<&'static str, usize>,
     width: usize,
     spelling: Spelling,
-    /// Rows may be sorted, so a run is all rows under one header that share a set-up.
+    /// Rows may be sorted, so a run is all rows that share a set-up.
     run_of_setup: HashMap<Setup, usize>,
-    runs: Vec<(Run, Option<End>)>,
+    runs: Vec<Rows>,
+    awaits_first_row: bool,
+    /// The runs that ended since the last header.
+    ended: Vec<usize>,
 }
 
-impl Reader<'_> {
+impl Reader {
     fn row(&mut self, cells: &StringRecord) -> Result<()> {
         if cells.iter().all(|cell| cell.trim().is_empty()) {
             return Ok(());
@@ -93,22 +105,37 @@ impl Reader<'_> {
         let row = Row { cells, columns: &self.columns };
         row.check_width(self.width)?;
         row.parse("format_version", check_version)?;
-        let (setup, record) = (row.setup()?, row.record(&mut self.spelling)?);
-        let index = *self.run_of_setup.entry(setup).or_insert_with_key(|setup| {
-            let (source, setup) = (self.source.into(), setup.clone());
-            self.runs.push((Run { source, setup, records: Vec::new(), end: End::CutOff }, None));
+        let index = *self.run_of_setup.entry(row.setup()?).or_insert_with_key(|setup| {
+            self.runs.push(Rows { setup: setup.clone(), ..Rows::default() });
             self.runs.len() - 1
         });
-        let (run, end) = &mut self.runs[index];
-        run.records.push(record);
-        let stated = row.optional("run_end", |text| named(text, End::ALL, End::name))?;
-        if stated.is_some() && matches!(end, None | Some(End::Complete)) {
-            *end = stated;
+        let run = &mut self.runs[index];
+        let end = row.optional("run_end", |text| named(text, End::ALL, End::name))?;
+        if end.is_none() || row.has_record() {
+            run.records.push(row.record(&mut self.spelling)?);
         }
+        if end.is_some() && matches!(run.end, None | Some(End::Complete)) {
+            run.end = end;
+            self.ended.push(index);
+        }
+        self.awaits_first_row = false;
         Ok(())
     }
 
+    /// Files may be joined. One that is only a header is a run that died before its first case.
+    fn close_part(&mut self) {
+        if self.awaits_first_row {
+            self.runs.push(Rows::default());
+        }
+        for index in self.ended.drain(..) {
+            self.run_of_setup.remove(&self.runs[index].setup);
+        }
+        self.spelling.decimal_mark = None;
+    }
+
     fn header(&mut self, cells: &StringRecord) -> Result<()> {
+        self.close_part();
+        self.awaits_first_row = true;
         self.columns.clear();
         for (index, cell) in cells.iter().enumerate() {
             if let Some(name) = column_named(cell) {
@@ -119,8 +146,6 @@ impl Reader<'_> {
         let missing = COLUMNS.iter().filter(|name| !self.columns.contains_key(*name)).join(", ");
         ensure!(missing.is_empty(), "the header lacks {missing}; keep all of busbw's columns");
         self.width = cells.len();
-        self.run_of_setup.clear();
-        self.spelling.decimal_mark = None;
         Ok(())
     }
 }
@@ -186,6 +211,10 @@ impl Row<'_> {
             injected: self.text("injected").unwrap_or_default(),
             first_host: self.text("first_host"),
         })
+    }
+
+    fn has_record(&self) -> bool {
+        RECORD_COLUMNS.iter().any(|column| !self.cell(column).is_empty())
     }
 
     fn record(&self, spelling: &mut Spelling) -> Result<Record> {

@@ -42,34 +42,24 @@ pub const COLUMNS: [&str; 26] = [
 pub struct CsvWriter<W: Write> {
     out: W,
     line_is_open: bool,
+    line: Vec<u8>,
+    /// Kept from line to line, as they seldom change.
+    shared: Option<SharedCells>,
 }
 
-impl<W: Write> CsvWriter<W> {
-    pub fn new(mut out: W) -> io::Result<Self> {
-        out.write_all(format!("{}\n", COLUMNS.join(",")).as_bytes())?;
-        Ok(Self { out, line_is_open: false })
-    }
+/// The cells that a collective's lines have in common, each with its comma.
+struct SharedCells {
+    collective: String,
+    setup: Setup,
+    leading: Vec<u8>,
+    trailing: Vec<u8>,
+}
 
-    /// Hands `out` the record in one write.
-    pub fn record(&mut self, setup: &Setup, record: &Record) -> io::Result<()> {
-        let case = &record.case;
-        let cells = [
-            text(&case.collective),
-            optional(setup.backend.as_deref().map(text)),
-            optional(setup.ranks),
-            case.size.0.to_string(),
-            case.count.to_string(),
-            case.datatype.name().into(),
-            case.op_name().into(),
-            case.root_or_minus_one().to_string(),
-            record.placement.name().into(),
-            optional(record.time_us),
-            record.algbw_gb_s.to_string(),
-            record.busbw_gb_s.to_string(),
-            optional(record.wrong),
-            optional(record.cpu_time_us),
-            record.rank_times_us.iter().map(|time| format!("{time:.3}")).join(" "),
-            optional(record.measured_at.map(|time| format!("{time:.3}"))),
+impl SharedCells {
+    fn new(collective: &str, setup: &Setup) -> io::Result<Self> {
+        let leading =
+            [text(collective), optional(setup.backend.as_deref().map(text)), optional(setup.ranks)];
+        let trailing = [
             optional(setup.nodes),
             optional(setup.groups),
             optional(setup.device.as_deref().map(text)),
@@ -80,14 +70,44 @@ impl<W: Write> CsvWriter<W> {
             text(&setup.run_id),
             FORMAT_VERSION.to_string(),
         ];
-        let start = if self.line_is_open { b"\n".to_vec() } else { Vec::new() };
-        let mut line = csv::WriterBuilder::new().buffer_capacity(256).from_writer(start);
-        for cell in cells.iter().map(String::as_str).chain([""]) {
-            line.write_field(cell)?;
-        }
-        let line = line.into_inner().map_err(|error| error.into_error())?;
+        let (leading, trailing) = (encode(&leading)?, encode(&trailing)?);
+        Ok(Self { collective: collective.into(), setup: setup.clone(), leading, trailing })
+    }
+}
+
+impl<W: Write> CsvWriter<W> {
+    pub fn new(mut out: W) -> io::Result<Self> {
+        out.write_all(format!("{}\n", COLUMNS.join(",")).as_bytes())?;
+        Ok(Self { out, line_is_open: false, line: Vec::new(), shared: None })
+    }
+
+    /// Hands `out` the record in one write.
+    pub fn record(&mut self, setup: &Setup, record: &Record) -> io::Result<()> {
+        self.open_line(&record.case.collective, setup, |line| record_cells(line, record))
+    }
+
+    /// Stands in for the records of a run that has none, so that its end has a line.
+    pub fn no_records(&mut self, setup: &Setup) -> io::Result<()> {
+        self.open_line("", setup, |line| line.write_all(&[b','; RECORD_CELLS]))
+    }
+
+    fn open_line(
+        &mut self,
+        collective: &str,
+        setup: &Setup,
+        own_cells: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let shared = match &mut self.shared {
+            Some(shared) if shared.collective == collective && shared.setup == *setup => shared,
+            stale => stale.insert(SharedCells::new(collective, setup)?),
+        };
+        self.line.clear();
+        self.line.extend(self.line_is_open.then_some(b'\n'));
+        self.line.extend(&shared.leading);
+        own_cells(&mut self.line)?;
+        self.line.extend(&shared.trailing);
         self.line_is_open = true;
-        self.out.write_all(&line)
+        self.out.write_all(&self.line)
     }
 
     /// Finishes the run's last line. Another run may follow.
@@ -98,6 +118,53 @@ impl<W: Write> CsvWriter<W> {
         self.line_is_open = false;
         self.out.flush()
     }
+}
+
+const RECORD_CELLS: usize = 13;
+
+/// From `size` to `measured_at`. None of them needs quotes.
+fn record_cells(line: &mut Vec<u8>, record: &Record) -> io::Result<()> {
+    let case = &record.case;
+    integer(line, Some(case.size.0));
+    integer(line, Some(case.count));
+    cell(line, case.datatype.name());
+    cell(line, case.op_name());
+    integer(line, Some(case.root_or_minus_one()));
+    cell(line, record.placement.name());
+    decimal(line, record.time_us);
+    decimal(line, Some(record.algbw_gb_s));
+    decimal(line, Some(record.busbw_gb_s));
+    integer(line, record.wrong);
+    decimal(line, record.cpu_time_us);
+    write!(line, "{:.3},", record.rank_times_us.iter().format(" "))?;
+    write!(line, "{:.3},", record.measured_at.iter().format(""))
+}
+
+fn cell(line: &mut Vec<u8>, text: &str) {
+    line.extend(text.as_bytes());
+    line.push(b',');
+}
+
+fn integer(line: &mut Vec<u8>, value: Option<impl itoa::Integer>) {
+    let mut digits = itoa::Buffer::new();
+    cell(line, value.map_or("", |value| digits.format(value)));
+}
+
+/// The shortest digits that read back the same, without an exponent.
+fn decimal(line: &mut Vec<u8>, value: Option<f64>) {
+    let mut digits = zmij::Buffer::new();
+    match value.map_or("", |value| digits.format(value)) {
+        text if text.contains('e') => cell(line, &optional(value)),
+        text => cell(line, text.strip_suffix(".0").unwrap_or(text)),
+    }
+}
+
+fn encode(cells: &[String]) -> io::Result<Vec<u8>> {
+    let mut encoded = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
+    for cell in cells.iter().map(String::as_str).chain([""]) {
+        encoded.write_field(cell)?;
+    }
+    encoded.into_inner().map_err(|error| error.into_error())
 }
 
 fn optional(value: Option<impl ToString>) -> String {

@@ -3,6 +3,8 @@
 use anyhow::{Context, Result};
 use verifiable::{DataType, Op};
 
+use crate::units::Bytes;
+
 pub fn datatype(text: &str) -> Result<DataType> {
     DataType::from_name(text).with_context(|| format!("{} is not a data type", quoted(text)))
 }
@@ -21,10 +23,31 @@ pub fn root(text: &str) -> Result<Option<u32>> {
     text.parse().map(Some).ok().with_context(|| format!("{} is not a root", quoted(text)))
 }
 
-/// A time or a rate. Infinity would pass any gate.
+/// A time or a rate.
 pub fn figure(text: &str) -> Result<f64> {
-    let value = text.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0);
+    let value = text.parse().ok().filter(|&value| is_figure(value));
     value.with_context(|| format!("{} is not a time or a rate", quoted(text)))
+}
+
+/// Infinity would pass any gate.
+pub fn is_figure(value: f64) -> bool {
+    value.is_finite() && value >= 0.0
+}
+
+/// No bytes in no time print as `nan`.
+pub fn rate(value: f64, size: Bytes) -> Option<f64> {
+    if value.is_nan() && size.0 == 0 { Some(0.0) } else { is_figure(value).then_some(value) }
+}
+
+/// nccl-tests prints the number of wrong elements as a float.
+pub fn wrong_count(value: f64) -> Option<u64> {
+    (is_figure(value) && value.fract() == 0.0).then_some(value as u64)
+}
+
+/// Spells a version code, which has had a digit more since 2.9.
+pub fn nccl_version(code: u32) -> Option<String> {
+    let major = if code < 10_000 { 1000 } else { 10_000 };
+    (code >= 1000).then(|| format!("NCCL {}.{}.{}", code / major, code % major / 100, code % 100))
 }
 
 /// Someone else's text, fit for a message.

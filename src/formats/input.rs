@@ -5,11 +5,11 @@ use std::fs::File;
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::csv_reader;
-use crate::failure::usage;
+use super::{Reading, csv_reader, json_reader, log_reader};
+use crate::failure::{explain, usage};
 use crate::record::Run;
 use crate::units::Bytes;
 
@@ -50,14 +50,21 @@ fn known_collective(name: &str) -> Result<String, String> {
 pub fn read_runs(path: &Path, collective: Option<&str>) -> Result<Vec<Run>> {
     let text = read_text(path)?;
     let source = name_of(path);
-    parse_runs(&source, &text, collective).with_context(|| source.clone())
+    let mut reading = Reading::new(&source, collective);
+    let runs = parse_runs(&text, &mut reading).with_context(|| source.clone())?;
+    reading.warnings().iter().for_each(|warning| explain(&format!("{source}: {warning}")));
+    Ok(runs)
 }
 
-fn parse_runs(source: &str, text: &str, _collective: Option<&str>) -> Result<Vec<Run>> {
-    ensure!(!text.trim().is_empty(), "it is empty; did the benchmark start?");
-    match csv_reader::find_header(text) {
-        Some(header) => csv_reader::read(source, text, header),
-        None => bail!("found no results"),
+/// Tells the format by the content.
+pub fn parse_runs(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
+    ensure!(!text.trim_start().is_empty(), "it is empty; did the benchmark start?");
+    if json_reader::is_json(text) {
+        json_reader::read(text, reading)
+    } else if let Some(header) = csv_reader::find_header(text) {
+        csv_reader::read(text, header, reading)
+    } else {
+        log_reader::read(text, reading)
     }
 }
 

@@ -1,0 +1,66 @@
+//! `busbw convert`: any results to our CSV.
+
+use std::collections::HashSet;
+use std::hash::Hasher;
+use std::io::{self, BufWriter};
+
+use anyhow::{Context, Result};
+use fnv::FnvHasher;
+
+use crate::failure::Status;
+use crate::formats::Inputs;
+use crate::formats::csv_writer::CsvWriter;
+use crate::record::Run;
+
+/// Write logs, JSON or CSV to standard output as one CSV
+#[derive(clap::Args)]
+pub struct Convert {
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+impl Convert {
+    pub fn run(self) -> Result<Status> {
+        let mut runs = self.inputs.read()?;
+        give_distinct_ids(&mut runs);
+        write(&runs).context("cannot write to standard output")?;
+        Ok(Status::Passed)
+    }
+}
+
+fn write(runs: &[Run]) -> io::Result<()> {
+    let mut csv = CsvWriter::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()))?;
+    for run in runs {
+        if run.records.is_empty() {
+            csv.no_records(&run.setup)?;
+        }
+        run.records.iter().try_for_each(|record| csv.record(&run.setup, record))?;
+        csv.end_run(run.end)?;
+    }
+    Ok(())
+}
+
+/// Only the id keeps runs apart in the CSV, so a run that comes twice gets a number.
+fn give_distinct_ids(runs: &mut [Run]) {
+    let mut taken = HashSet::new();
+    for (place, run) in (1..).zip(runs) {
+        if run.setup.run_id.is_empty() {
+            run.setup.run_id = id_from_content(run);
+        }
+        while !taken.insert(run.setup.run_id.clone()) {
+            run.setup.run_id += &format!("-{place}");
+        }
+    }
+}
+
+/// The same in every release and on every machine. The prefix keeps it text in a spreadsheet.
+fn id_from_content(run: &Run) -> String {
+    let mut hash = FnvHasher::default();
+    hash.write(run.setup.first_host.as_deref().unwrap_or_default().as_bytes());
+    for record in &run.records {
+        let time = record.time_us.or(record.cpu_time_us).unwrap_or_default();
+        hash.write(&record.case.size.0.to_le_bytes());
+        hash.write(&time.to_le_bytes());
+    }
+    format!("run-{:016x}", hash.finish())
+}

@@ -1,0 +1,252 @@
+//! The `-J` files of nccl-tests and of busbw. Keys that no record needs are skipped unstored.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use itertools::Itertools;
+use serde::Deserialize;
+
+use super::devices::{self, Device};
+use super::ending::Ending;
+use super::{Reading, field};
+use crate::record::{Case, Placement, Record, Run, Setup};
+use crate::units::Bytes;
+
+const NEWEST_VERSION: u32 = 3;
+
+pub fn is_json(text: &str) -> bool {
+    let inside = text.trim_start().strip_prefix('{').map(str::trim_start);
+    inside.is_some_and(|inside| inside.is_empty() || inside.starts_with(['"', '}']))
+}
+
+/// Files may be joined.
+pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
+    let reports = serde_json::Deserializer::from_str(text).into_iter::<Report>();
+    reports.map(|report| Ok(report.map_err(with_remedy)?.into_run(reading))).collect()
+}
+
+fn with_remedy(error: serde_json::Error) -> anyhow::Error {
+    if error.is_eof() {
+        anyhow!("the JSON is cut off at line {}; the run's log or CSV has its rows", error.line())
+    } else {
+        anyhow!("cannot read it as a -J file: {error}")
+    }
+}
+
+/// nccl-tests closes the file wherever it fails, so all but the start may be missing.
+#[derive(Deserialize)]
+struct Report {
+    #[serde(rename = "version")]
+    _version: Version,
+    args: Vec<String>,
+    #[serde(default)]
+    env: Vec<String>,
+    nccl_version: Option<u32>,
+    config: Option<Config>,
+    #[serde(default)]
+    results: Vec<Row>,
+    out_of_bounds: Option<OutOfBounds>,
+    errors: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "u32")]
+struct Version;
+
+impl TryFrom<u32> for Version {
+    type Error = anyhow::Error;
+
+    fn try_from(version: u32) -> Result<Self> {
+        ensure!(version <= NEWEST_VERSION, "this busbw is too old for the version {version}");
+        Ok(Self)
+    }
+}
+
+#[derive(Deserialize)]
+struct Config {
+    nthreads: u32,
+    ngpus: u32,
+    #[serde(default)]
+    devices: Vec<ListedDevice>,
+}
+
+#[derive(Deserialize)]
+struct ListedDevice {
+    rank: u32,
+    #[serde(default)]
+    group: u32,
+    hostname: String,
+    device_hex: String,
+    device_info: String,
+}
+
+#[derive(Deserialize)]
+struct OutOfBounds {
+    count: u64,
+}
+
+impl Report {
+    fn into_run(self, reading: &mut Reading) -> Run {
+        let (setup, mut ending) = (self.setup(), self.ending());
+        ending.is_whole &= self.results.iter().all(|row| row.has_in_place);
+        let mut records = Vec::new();
+        for (name, rows) in &self.results.into_iter().chunk_by(|row| row.experiment.clone()) {
+            let start = records.len();
+            records.extend(rows.flat_map(|row| row.records));
+            let program = name.as_deref().or(self.args.first().map(String::as_str));
+            reading.name_collective(program, &mut records[start..]);
+        }
+        let end = ending.end(&records);
+        reading.run(setup, records, end)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let value = self.env.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('='));
+        value.map(String::from)
+    }
+
+    /// nccl-tests saves a stray `BUSBW_BACKEND` of the user's too, but nobody sets the id.
+    fn is_ours(&self) -> bool {
+        self.variable("BUSBW_RUN_ID").is_some()
+    }
+
+    fn setup(&self) -> Setup {
+        let own = |name| self.variable(name).filter(|_| self.is_ours());
+        Setup {
+            run_id: own("BUSBW_RUN_ID").unwrap_or_default(),
+            backend: own("BUSBW_BACKEND").or(Some("nccl".into())),
+            library_version: own("BUSBW_LIBRARY")
+                .or(self.nccl_version.and_then(field::nccl_version)),
+            injected: own("BUSBW_INJECTED").unwrap_or_default(),
+            ..self.config.as_ref().map(Config::setup).unwrap_or_default()
+        }
+    }
+
+    fn ending(&self) -> Ending {
+        let mut ending = Ending {
+            is_whole: self.out_of_bounds.is_some() && self.errors.is_some(),
+            reports_wrong_data: self.out_of_bounds.as_ref().is_some_and(|wrong| wrong.count > 0),
+            ..Ending::default()
+        };
+        for error in self.errors.iter().flatten().filter(|error| !error.is_empty()) {
+            // nccl-tests puts NCCL's last warning here, even after a good run.
+            ending.reports_failure |= !ending.note_reason(error) && self.is_ours();
+        }
+        ending
+    }
+}
+
+impl Config {
+    fn setup(&self) -> Setup {
+        let devices = self.devices.iter().map(|listed| Device {
+            rank: listed.rank,
+            group: listed.group,
+            host: &listed.hostname,
+            index: "",
+            bus: &listed.device_hex,
+            model: &listed.device_info,
+        });
+        // nccl-tests lists only the first device of each process.
+        let lists_all = self.devices.get(1).is_some_and(|second| second.rank == 1);
+        let stride = if lists_all { 1 } else { self.nthreads.saturating_mul(self.ngpus) };
+        devices::setup_of(&devices.collect_vec(), stride)
+    }
+}
+
+/// Checked while it is parsed, so that an error has its line.
+#[derive(Deserialize)]
+#[serde(try_from = "RawRow")]
+struct Row {
+    records: Vec<Record>,
+    has_in_place: bool,
+    experiment: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct RawRow {
+    size: u64,
+    count: u64,
+    r#type: String,
+    redop: String,
+    root: String,
+    out_of_place: Option<Figures>,
+    in_place: Option<Figures>,
+    experiment_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Figures {
+    time: Option<Number>,
+    cpu_time: Option<Number>,
+    alg_bw: Number,
+    bus_bw: Number,
+    /// `null` means unchecked, but a missing key is a mistake.
+    #[serde(deserialize_with = "Option::deserialize")]
+    nwrong: Option<Number>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number or \"nan\"")]
+enum Number {
+    Plain(f64),
+    Text(String),
+}
+
+impl Number {
+    fn read<T>(&self, key: &str, check: impl Fn(f64) -> Option<T>) -> Result<T> {
+        let value = match self {
+            Self::Plain(value) => *value,
+            Self::Text(text) => text.parse().unwrap_or(f64::NAN),
+        };
+        check(value).ok_or_else(|| anyhow!("{key} is {value} in the result that ends"))
+    }
+}
+
+impl TryFrom<RawRow> for Row {
+    type Error = anyhow::Error;
+
+    fn try_from(raw: RawRow) -> Result<Self> {
+        let case = Case {
+            collective: Arc::default(),
+            datatype: field::datatype(&raw.r#type)?,
+            op: field::op(&raw.redop)?,
+            root: field::root(raw.root.trim())?,
+            size: Bytes(raw.size),
+            count: raw.count,
+        };
+        let halves = Placement::BOTH.into_iter().zip([&raw.out_of_place, &raw.in_place]);
+        let records = halves
+            .filter_map(|(placement, figures)| Some(figures.as_ref()?.record(&case, placement)));
+        Ok(Self {
+            records: records.try_collect()?,
+            has_in_place: raw.in_place.is_some(),
+            experiment: raw.experiment_name.filter(|name| collectives::by_name(name).is_some()),
+        })
+    }
+}
+
+impl Figures {
+    fn record(&self, case: &Case, placement: Placement) -> Result<Record> {
+        ensure!(self.time.is_some() || self.cpu_time.is_some(), "a result has no time");
+        let time = |key, time: &Option<Number>| {
+            let check = |value| field::is_figure(value).then_some(value);
+            time.as_ref().map(|time| time.read(key, check)).transpose()
+        };
+        let rate = |value| field::rate(value, case.size);
+        Ok(Record {
+            case: case.clone(),
+            placement,
+            time_us: time("time", &self.time)?,
+            cpu_time_us: time("cpu_time", &self.cpu_time)?,
+            algbw_gb_s: self.alg_bw.read("alg_bw", rate)?,
+            busbw_gb_s: self.bus_bw.read("bus_bw", rate)?,
+            wrong: self
+                .nwrong
+                .as_ref()
+                .map(|n| n.read("nwrong", field::wrong_count))
+                .transpose()?,
+            measured_at: None,
+            rank_times_us: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! What failures, the library and the shell print among the tables.
+
+use super::Tables;
+use crate::record::End;
+
+/// `words` are those before any comment.
+pub fn read<'a>(tables: &mut Tables<'a>, text: &'a str, words: &[&'a str]) {
+    if let Some(message) = failure(text) {
+        let ending = &mut tables.blamed(words).ending;
+        match message.strip_prefix("failure") {
+            Some(rest) => {
+                let reason = rest.trim_start_matches([':', ' ']);
+                ending.reports_failure |= !ending.note_reason(reason);
+            }
+            None if message.starts_with("timeout") => ending.stop(End::TimedOut),
+            None => ending.stop(End::Failed),
+        }
+    } else if let Some(banner) = banner(words) {
+        tables.note_banner(banner);
+    } else if let Some(program) = command(words) {
+        tables.note_command(program);
+    }
+}
+
+/// What follows `Test ` in a report of a failure.
+fn failure(text: &str) -> Option<&str> {
+    const KINDS: [&str; 5] =
+        ["failure", "timeout (", "NCCL failure", "CUDA failure", "HIP failure"];
+    let starts = memchr::memchr_iter(b'T', text.as_bytes());
+    let mut messages = starts.filter_map(|at| text[at..].strip_prefix("Test "));
+    messages.find(|message| KINDS.iter().any(|kind| message.starts_with(kind)))
+}
+
+/// As in `NCCL version 2.4.6+cuda10.0` or `RCCL version : 2.27.7-develop`.
+fn banner(words: &[&str]) -> Option<String> {
+    let at = words.windows(2).position(|pair| matches!(pair, ["NCCL" | "RCCL", "version"]))?;
+    let build = words[at + 2..].iter().find(|word| **word != ":")?;
+    let version = build.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
+    version.contains('.').then(|| format!("{} {version}", words[at]))
+}
+
+/// The program in an echoed command line, which is all that names an old log's collective.
+fn command<'a>(words: &[&'a str]) -> Option<&'a str> {
+    words.windows(2).find_map(|pair| {
+        let is_program = pair[0].ends_with("_perf") && pair[1].starts_with('-');
+        let program = pair[0].rsplit('/').next().filter(|_| is_program)?;
+        collectives::by_name(program).map(|_| program)
+    })
+}

@@ -1,0 +1,92 @@
+//! The text logs of nccl-tests, its forks and busbw, amid whatever else the job printed.
+
+mod comment;
+mod layout;
+mod message;
+mod row;
+mod table;
+mod tables;
+mod words;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use itertools::Itertools;
+
+use self::row::Start;
+use self::table::{Stage, unreadable};
+use self::tables::Tables;
+use super::{Reading, field};
+use crate::record::Run;
+
+/// No line of a table comes near this, and a file without line ends must not fill the memory.
+const MOST_WORDS: usize = 1024;
+
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    number: usize,
+    text: &'a str,
+    /// The file ends in it.
+    is_cut: bool,
+}
+
+impl Line<'_> {
+    fn quoted(self) -> String {
+        field::quoted(&self.text.split_ascii_whitespace().take(MOST_WORDS).join(" "))
+    }
+}
+
+impl fmt::Display for Line<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "line {}", self.number)
+    }
+}
+
+pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
+    // A table that was copied from a web page is aligned with these.
+    const NO_BREAK_SPACE: char = '\u{a0}';
+    let text: Cow<str> = match text.contains(NO_BREAK_SPACE) {
+        true => text.replace(NO_BREAK_SPACE, " ").into(),
+        false => text.into(),
+    };
+    let line_end = if text.contains('\n') { '\n' } else { '\r' };
+    let (mut tables, mut words) = (Tables::default(), Vec::new());
+    for (number, text) in (1..).zip(text.split_inclusive(line_end)) {
+        let line = Line { number, text, is_cut: !text.ends_with(line_end) };
+        let (output, comment) = comment::split(text);
+        words.clear();
+        words.extend(output.split_ascii_whitespace().take(MOST_WORDS));
+        let has_cells = read_cells(&mut tables, line, &words)?;
+        message::read(&mut tables, text, &words);
+        if let Some(comment) = comment {
+            comment::read(&mut tables, line, words.last().unwrap_or(&""), comment)?;
+        } else if line.is_cut && !has_cells && words.iter().any(|word| words::is_number(word)) {
+            let table = tables.current().filter(|table| table.expects_rows());
+            table.into_iter().for_each(|table| table.torn_line = Some(line));
+        }
+    }
+    let runs = tables.into_runs(reading);
+    ensure!(!runs.is_empty(), "found no results; expected a log of a *_perf run, its CSV or JSON");
+    Ok(runs)
+}
+
+/// Tells whether the line holds a row or a piece of one.
+fn read_cells<'a>(tables: &mut Tables<'a>, line: Line<'a>, words: &[&'a str]) -> Result<bool> {
+    let mut is_in_table = |label| tables.open(label).is_some_and(|table| table.expects_rows());
+    if let Some(start) = Start::find(words)
+        && (is_in_table(start.label) || start.is_followed_by_cells())
+    {
+        tables.reach(Stage::Rows, start.label)?.start_row(line, start)?;
+        return Ok(true);
+    }
+    let Some(at) = words::find_figures(words) else { return Ok(false) };
+    match tables.open(words[..at].last().unwrap_or(&"")).filter(|table| table.expects_rows()) {
+        Some(table) => table.resume_row(line, &words[at..]).map(|()| true),
+        // Outside a table, other programs print figures too.
+        None if words[..at].iter().any(|word| words::datatype(word).is_some()) => {
+            Err(unreadable(line))
+        }
+        None => Ok(false),
+    }
+}

@@ -1,0 +1,164 @@
+//! One table with its preamble and footer.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, anyhow};
+
+use super::Line;
+use super::layout::Layout;
+use super::row::{Progress, Row, Start};
+use crate::formats::devices::{self, Device};
+use crate::formats::ending::Ending;
+use crate::formats::{Reading, field};
+use crate::record::{Placement, Record, Setup};
+
+/// The lines that every table prints in this order. One that comes again starts the next table.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Stage {
+    #[default]
+    Version,
+    Program,
+    Parameters,
+    Devices,
+    Header,
+    Rows,
+    Verdict,
+    Average,
+}
+
+#[derive(Default)]
+pub struct Table<'a> {
+    pub label: &'a str,
+    pub stage: Stage,
+    pub program: Option<&'a str>,
+    /// The words of the `nccl-tests version` line.
+    pub version: &'a str,
+    pub has_parameters: bool,
+    /// The name and version that the library printed itself.
+    pub banner: Option<String>,
+    pub run_id: &'a str,
+    pub injected: &'a str,
+    pub shares_device: bool,
+    pub announces_another: bool,
+    pub sole_placement: Option<Placement>,
+    pub layout: Option<Layout>,
+    /// The footer's count of failed checks.
+    pub failed_checks: Option<u64>,
+    pub average: Option<(Line<'a>, f64)>,
+    pub ending: Ending,
+    /// A last line that stops before it can be told from a row.
+    pub torn_line: Option<Line<'a>>,
+    devices: Vec<Device<'a>>,
+    hosts: HashSet<&'a str>,
+    unfinished: Option<Box<Row<'a>>>,
+    has_deviations: bool,
+    records: Vec<Record>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(label: &'a str, program: Option<&'a str>) -> Self {
+        Self { label, program, ..Self::default() }
+    }
+
+    pub fn expects_rows(&self) -> bool {
+        matches!(self.stage, Stage::Header | Stage::Rows)
+    }
+
+    pub fn add_device(&mut self, device: Device<'a>) {
+        self.hosts.insert(device.host);
+        self.devices.push(device);
+    }
+
+    pub fn start_row(&mut self, line: Line<'a>, start: Start) -> Result<()> {
+        self.require_whole_rows()?;
+        self.keep(Row::new(line, start, self.layout, &self.hosts));
+        Ok(())
+    }
+
+    /// Takes figures that have no size before them.
+    pub fn resume_row(&mut self, line: Line<'a>, figures: &[&str]) -> Result<()> {
+        let mut row = self.unfinished.take().ok_or_else(|| unreadable(line))?;
+        row.resume(figures, &self.hosts);
+        self.keep(*row);
+        Ok(())
+    }
+
+    /// Only the last row of a killed run may be unfinished.
+    pub fn require_whole_rows(&self) -> Result<()> {
+        self.unfinished.as_ref().map_or(Ok(()), |row| Err(unreadable(row.line)))
+    }
+
+    fn keep(&mut self, row: Row<'a>) {
+        if row.progress == Progress::Whole {
+            self.records.extend(row.records());
+            self.has_deviations |= row.has_deviation;
+            self.ending.reports_wrong_data |= row.deviation_is_too_large;
+        } else {
+            self.unfinished = Some(Box::new(row));
+        }
+    }
+
+    pub fn finish(mut self, reading: &mut Reading) -> (Setup, Vec<Record>, Ending) {
+        if let Some(line) = self.unfinished.as_ref().map(|row| row.line).or(self.torn_line) {
+            reading.warn(format!("{line}: the run stops inside this row: {}", line.quoted()));
+        }
+        self.ending.reports_wrong_data |= self.failed_checks > Some(0);
+        self.ending.is_whole = self.failed_checks.is_some() && self.has_all_rows(reading);
+        if self.has_deviations && (self.failed_checks.is_none() || self.ending.reports_wrong_data) {
+            self.records.iter_mut().for_each(|record| record.wrong = None);
+        }
+        reading.name_collective(self.program, &mut self.records);
+        self.records.shrink_to_fit();
+        (self.setup(), self.records, self.ending)
+    }
+
+    /// The tail of a log has a footer too, and only the fast rows. The average gives that away.
+    fn has_all_rows(&self, reading: &mut Reading) -> bool {
+        let Some((line, stated)) = self.average else { return false };
+        let rates = || self.records.iter().map(|record| record.busbw_gb_s);
+        let mean = |sum: f64| sum / self.records.len().max(1) as f64;
+        let (found, slack) = (mean(rates().sum()), mean(rates().map(rounding_error).sum()));
+        let agrees = stated.is_nan() || (found - stated).abs() <= slack + rounding_error(stated);
+        if !agrees && self.ending.stopped.is_none() {
+            reading.warn(format!(
+                "{line}: the average is {stated} but the rows give {found:.2}, so rows are \
+                 missing or changed; the run counts as cut off"
+            ));
+        }
+        agrees
+    }
+
+    fn setup(&self) -> Setup {
+        let stated = |key| self.version.split(' ').find_map(|word| word.strip_prefix(key));
+        let compiled = || field::nccl_version(stated("nccl-library=")?.parse().ok()?);
+        let library = stated("library=").map(|library| library.replacen('-', " ", 1));
+        let listed = devices::setup_of(&self.devices, 1);
+        let is_ours = stated("busbw=").is_some();
+        Setup {
+            run_id: self.run_id.into(),
+            backend: stated("backend=").or(self.has_parameters.then_some("nccl")).map(String::from),
+            library_version: library.or(self.banner.clone()).or_else(compiled),
+            shared_device: if is_ours { Some(self.shares_device) } else { listed.shared_device },
+            injected: self.injected.into(),
+            ..listed
+        }
+    }
+}
+
+/// How far a rate may be from what six characters show of it.
+fn rounding_error(rate: f64) -> f64 {
+    match rate {
+        ..1e3 => 0.006,
+        ..1e4 => 0.06,
+        ..1e6 => 0.6,
+        _ => rate / 2.0,
+    }
+}
+
+pub fn unreadable(line: Line) -> anyhow::Error {
+    anyhow!(
+        "{line}: cannot read the row {}; mend it, or keep other output out of the table \
+         (NCCL_DEBUG_FILE does that for NCCL's)",
+        line.quoted()
+    )
+}
