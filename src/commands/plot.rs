@@ -26,12 +26,16 @@ pub struct Plot {
 
 impl Plot {
     pub fn run(self) -> Result<Status> {
-        let format = Format::of(&self.output)
-            .ok_or_else(|| usage(format!("-o {} must end in .svg or .png", self.output.display())))?;
+        let format = Format::of(&self.output).ok_or_else(|| {
+            usage(format!("-o {} must end in .svg or .png", self.output.display()))
+        })?;
         refuse_overwrites(self.inputs.paths(), [&self.output])?;
         let series = Series::gather(&self.inputs.read()?, self.options.merge);
         let curves = Curves::new(&series, self.options).with_context(|| {
-            format!("nothing to draw: no row above size 0 was measured {}", spoken(self.options.placement()))
+            format!(
+                "nothing to draw: no row above size 0 was measured {}",
+                spoken(self.options.placement())
+            )
         })?;
         write(&self.output, &format.render(&curves)?)?;
         Ok(Status::Passed)
@@ -40,6 +44,7 @@ impl Plot {
 
 /// Replaces what is there, which can be made again from its inputs.
 pub(super) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    std::fs::write(path, bytes)
-        .with_context(|| format!("cannot write {}; name a file in a writable folder", path.display()))
+    std::fs::write(path, bytes).with_context(|| {
+        format!("cannot write {}; name a file in a writable folder", path.display())
+    })
 }

@@ -27,7 +27,8 @@ impl Change {
     /// From the logarithms of the times. The interval misses the truth with probability `risk`.
     pub fn between(old: &[f64], new: &[f64], risk: f64) -> Self {
         let gain = old.mean() - new.mean();
-        let interval = margin(old, new, risk).map(|by| ((gain - by).exp_m1(), (gain + by).exp_m1()));
+        let interval =
+            margin(old, new, risk).map(|by| ((gain - by).exp_m1(), (gain + by).exp_m1()));
         Self { estimate: gain.exp_m1(), interval }
     }
 
@@ -44,7 +45,8 @@ impl Change {
 /// The wider of Student's and Welch's. The first is too narrow when one side is noisier, the
 /// second when one side has very few repeats.
 fn margin(old: &[f64], new: &[f64], risk: f64) -> Option<f64> {
-    let quantile = |freedom: f64| Some(-StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(risk / 2.0));
+    let quantile =
+        |freedom: f64| Some(-StudentsT::new(0.0, 1.0, freedom).ok()?.inverse_cdf(risk / 2.0));
     let moments = |side: &[f64]| {
         let variance = if side.len() > 1 { side.variance() } else { 0.0 };
         (side.len() as f64, variance.max(LEAST_NOISE.powi(2)))

@@ -33,9 +33,11 @@ impl Comparison {
         let misses = misses.map(|row| describe(row)).collect_vec();
         let speed = match rows.first() {
             None => Finding::new(Outcome::Missed, rule, "the two sides share no case"),
-            Some(worst) if misses.is_empty() => {
-                Finding::new(Outcome::Passed, rule, format!("at worst {:+.2}% ({})", worst.change.estimate * 100.0, worst.row))
-            }
+            Some(worst) if misses.is_empty() => Finding::new(
+                Outcome::Passed,
+                rule,
+                format!("at worst {:+.2}% ({})", worst.change.estimate * 100.0, worst.row),
+            ),
             Some(_) => Finding::listing(Outcome::Missed, rule, misses),
         };
         Verdict::new([speed].into_iter().chain(self.caveats()).collect(), true)
@@ -53,7 +55,10 @@ fn describe(row: &RowChange) -> String {
 pub(super) fn setup_findings(old: &[Run], new: &[Run]) -> Vec<Finding> {
     let ranks = |runs: &[Run]| runs.iter().map(|run| run.setup.ranks).collect::<BTreeSet<_>>();
     let spell = |ranks: &BTreeSet<Option<u32>>| {
-        ranks.iter().map(|ranks| ranks.map_or("not stated".into(), |it| it.to_string())).join(" or ")
+        ranks
+            .iter()
+            .map(|ranks| ranks.map_or("not stated".into(), |it| it.to_string()))
+            .join(" or ")
     };
     let (old_ranks, new_ranks) = (ranks(old), ranks(new));
     let mut findings = Vec::new();
@@ -61,8 +66,11 @@ pub(super) fn setup_findings(old: &[Run], new: &[Run]) -> Vec<Finding> {
         let found = format!("it was {} and is {}", spell(&old_ranks), spell(&new_ranks));
         findings.push(Finding::new(Outcome::Missed, "the same rank count", found));
     }
-    let alike = |run: &Run| old.iter().find(|old| old.setup.ranks == run.setup.ranks).or(old.first());
-    let notes = new.iter().filter_map(|run| Some(soundness::differences(&alike(run)?.setup, &run.setup)));
-    findings.extend(notes.flatten().unique().map(|note| Finding::new(Outcome::Noted, "set-up", note)));
+    let alike =
+        |run: &Run| old.iter().find(|old| old.setup.ranks == run.setup.ranks).or(old.first());
+    let notes =
+        new.iter().filter_map(|run| Some(soundness::differences(&alike(run)?.setup, &run.setup)));
+    findings
+        .extend(notes.flatten().unique().map(|note| Finding::new(Outcome::Noted, "set-up", note)));
     findings
 }

@@ -103,10 +103,14 @@ impl Comparison {
         let row_risk = RISK / 2.0 / shared.len() as f64;
         let rows = shared.into_iter().map(|(ranks, row, old, new)| {
             let change = Change::between(&old.log_times, &new.log_times, row_risk);
-            (format!("{}{}", row.case.sweep(), at_ranks(ranks)), RowChange { row, old, new, change })
+            (
+                format!("{}{}", row.case.sweep(), at_ranks(ranks)),
+                RowChange { row, old, new, change },
+            )
         });
         let sweeps = rows.chunk_by(|(name, _)| name.clone());
-        let sweeps = sweeps.into_iter().map(|(name, rows)| (name, rows.map(|it| it.1).collect_vec()));
+        let sweeps =
+            sweeps.into_iter().map(|(name, rows)| (name, rows.map(|it| it.1).collect_vec()));
         let sweeps = sweeps.collect_vec();
         let sweep_risk = RISK / 2.0 / sweeps.len() as f64;
         let sweeps = sweeps.into_iter().map(|(name, rows)| {

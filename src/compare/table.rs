@@ -37,29 +37,50 @@ impl fmt::Display for Comparison {
 
 impl Comparison {
     fn summary(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let by_change = |a: &&RowChange, b: &&RowChange| a.change.estimate.total_cmp(&b.change.estimate);
+        let by_change =
+            |a: &&RowChange, b: &&RowChange| a.change.estimate.total_cmp(&b.change.estimate);
         let Some((worst, best)) = self.rows().minmax_by(by_change).into_option() else {
             return Ok(());
         };
-        writeln!(f, "{}: {}", counted(self.rows().count(), "figure"), readings(self.rows().map(|row| row.change)))?;
+        writeln!(
+            f,
+            "{}: {}",
+            counted(self.rows().count(), "figure"),
+            readings(self.rows().map(|row| row.change))
+        )?;
         let overall = self.sweeps.iter().map(|sweep| sweep.overall);
         writeln!(f, "{}: {}", counted(self.sweeps.len(), "whole sweep"), readings(overall))?;
         for (word, row) in [("Worst", worst), ("Best", best)] {
-            writeln!(f, "{word}: {} ({})", percent(row.change.estimate), printable(&row.row.to_string()))?;
+            writeln!(
+                f,
+                "{word}: {} ({})",
+                percent(row.change.estimate),
+                printable(&row.row.to_string())
+            )?;
         }
         if self.rows().all(|row| row.change.interval.is_none()) {
             return writeln!(f, "Repeat the runs to tell noise from change.");
         }
         let repeats = |side: fn(&RowChange) -> &Side| {
-            self.rows().map(|row| side(row).log_times.len()).minmax().into_option().map_or_else(String::new, |(least, most)| {
-                if least == most { least.to_string() } else { format!("{least} to {most}") }
-            })
+            self.rows().map(|row| side(row).log_times.len()).minmax().into_option().map_or_else(
+                String::new,
+                |(least, most)| {
+                    if least == most { least.to_string() } else { format!("{least} to {most}") }
+                },
+            )
         };
-        let (old, new, confidence) = (repeats(|row| &row.old), repeats(|row| &row.new), 100.0 - RISK * 100.0);
-        writeln!(f, "Repeats: {old} old, {new} new. With {confidence}% confidence, all intervals hold at once.")?;
+        let (old, new, confidence) =
+            (repeats(|row| &row.old), repeats(|row| &row.new), 100.0 - RISK * 100.0);
+        writeln!(
+            f,
+            "Repeats: {old} old, {new} new. With {confidence}% confidence, all intervals hold at once."
+        )?;
         let mut sides = self.rows().flat_map(|row| [&row.old, &row.new]);
         if sides.any(|side| side.is_one_launch && side.log_times.len() > 1) {
-            writeln!(f, "Cycles of one launch hide the noise between launches; separate runs show it.")?;
+            writeln!(
+                f,
+                "Cycles of one launch hide the noise between launches; separate runs show it."
+            )?;
         }
         Ok(())
     }

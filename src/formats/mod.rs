@@ -3,8 +3,14 @@
 mod csv_reader;
 pub mod csv_writer;
 pub mod destination;
+mod devices;
+mod ending;
 mod field;
 mod input;
+mod json_reader;
+mod log_reader;
 pub mod overlap;
+mod reading;
 
-pub use input::{Inputs, read_runs, read_text};
+pub use input::{Inputs, known_collective, parse_runs, read_runs, read_text};
+pub use reading::Reading;

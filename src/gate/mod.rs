@@ -139,8 +139,10 @@ impl Gate {
             findings.extend(finding);
         }
         if findings.is_empty() && !self.rules.is_empty() {
-            // A node that came up with seven of its eight GPUs must not slip past `ranks = 8`.
-            let was_meant = self.rules.iter().any(|rule| rule.scope.covers_collective(collective));
+            // A node that came up with seven of its eight GPUs must not slip past `ranks = 8`,
+            // nor a log that names no collective past `collective = "all_reduce"`.
+            let was_meant = collectives::by_name(collective).is_none()
+                || self.rules.iter().any(|rule| rule.scope.covers_collective(collective));
             let facts = [
                 Some(collective.into()),
                 Some(tally.rows.keys().map(|row| row.case.datatype.name()).unique().join(" ")),

@@ -147,8 +147,7 @@ impl Rule {
             return Finding::listing(Outcome::Missed, self, misses);
         }
         // Each type, op and root is a sweep of its own, and must hold the sizes by itself.
-        let sweeps =
-            cases.chunk_by(|a, b| a.sweep() == b.sweep());
+        let sweeps = cases.chunk_by(|a, b| a.sweep() == b.sweep());
         for sweep in sweeps {
             let name = sweep[0].sweep();
             if let Some(end) = sizes.end_beyond(sweep, ranks) {

@@ -33,7 +33,7 @@ impl fmt::Display for Row {
 }
 
 pub fn spoken(placement: Placement) -> String {
- placement.name().replace('_', " ")
+    placement.name().replace('_', " ")
 }
 
 /// The repeats of one figure. One that is missing or no number spoils them all.
@@ -136,7 +136,12 @@ pub struct Sweep<'a> {
 
 impl Case {
     pub fn sweep(&self) -> Sweep<'_> {
-        Sweep { collective: &self.collective, datatype: self.datatype, op: self.op, root: self.root }
+        Sweep {
+            collective: &self.collective,
+            datatype: self.datatype,
+            op: self.op,
+            root: self.root,
+        }
     }
 }
 

@@ -58,19 +58,28 @@ impl<'a> Curves<'a> {
             let (mean, least, most) = (spread.mean()?, spread.least()?, spread.most()?);
             Some(Point { size: size.0 as f64, mean, least, most })
         };
-        let line = |series: &&Series| series.points(self.options.placement()).filter_map(point).collect();
+        let line =
+            |series: &&Series| series.points(self.options.placement()).filter_map(point).collect();
         self.series.iter().map(line).collect()
     }
 
-    fn draw_heading<B: DrawingBackend<ErrorType: 'static>>(&self, area: &DrawingArea<B, Shift>) -> Result<()> {
-        let mut points = self.series.iter().flat_map(|series| series.points(self.options.placement()));
+    fn draw_heading<B: DrawingBackend<ErrorType: 'static>>(
+        &self,
+        area: &DrawingArea<B, Shift>,
+    ) -> Result<()> {
+        let mut points =
+            self.series.iter().flat_map(|series| series.points(self.options.placement()));
         let has_repeats = points.any(|(_, figures)| figures.busbw_gb_s.count() > 1);
         let band = if has_repeats { "Lines are means, and bands span the repeats." } else { "" };
         let room = WIDTH - 2 * MARGIN;
         let title = fitted(&self.title(), &font(44), room - style::width(band, &font(TEXT)));
         area.draw_text(&title, &font(44).color(&INK), (MARGIN as i32, 36))?;
         let faint = font(TEXT).color(&FAINT_INK);
-        area.draw_text(&fitted(&self.names.shared, &font(TEXT), room), &faint, (MARGIN as i32, 94))?;
+        area.draw_text(
+            &fitted(&self.names.shared, &font(TEXT), room),
+            &faint,
+            (MARGIN as i32, 94),
+        )?;
         let right = faint.pos(Pos::new(HPos::Right, VPos::Top));
         Ok(area.draw_text(band, &right, ((WIDTH - MARGIN) as i32, 46))?)
     }
@@ -119,7 +128,8 @@ impl<'a> Curves<'a> {
             let stroke = style::colour(index).stroke_width(4);
             chart.draw_series([PathElement::new(means.clone().collect_vec(), stroke)])?;
             let marked = means.step_by(line.len().div_ceil(MOST_MARKS).max(1));
-            chart.draw_series(marked.map(|at| EmptyElement::at(at) + style::mark(index, (0, 0))))?;
+            chart
+                .draw_series(marked.map(|at| EmptyElement::at(at) + style::mark(index, (0, 0))))?;
         }
         Ok(())
     }
@@ -134,8 +144,12 @@ impl<'a> Curves<'a> {
         self.series.len().min(MOST_KEYS + 1).div_ceil(self.key_columns())
     }
 
-    fn draw_keys<B: DrawingBackend<ErrorType: 'static>>(&self, area: &DrawingArea<B, Shift>) -> Result<()> {
-        let (rows, column_width) = (self.key_rows(), (WIDTH - 2 * MARGIN) / self.key_columns() as u32);
+    fn draw_keys<B: DrawingBackend<ErrorType: 'static>>(
+        &self,
+        area: &DrawingArea<B, Shift>,
+    ) -> Result<()> {
+        let (rows, column_width) =
+            (self.key_rows(), (WIDTH - 2 * MARGIN) / self.key_columns() as u32);
         let text = font(TEXT).color(&INK).pos(Pos::new(HPos::Left, VPos::Center));
         for (index, label) in self.names.labels.iter().enumerate().take(MOST_KEYS + 1) {
             let x = (MARGIN + (index / rows) as u32 * column_width) as i32;
@@ -144,7 +158,10 @@ impl<'a> Curves<'a> {
                 area.draw_text(&format!("and {} more", self.series.len() - index), &text, (x, y))?;
                 break;
             }
-            area.draw(&PathElement::new([(x, y), (x + 60, y)], style::colour(index).stroke_width(4)))?;
+            area.draw(&PathElement::new(
+                [(x, y), (x + 60, y)],
+                style::colour(index).stroke_width(4),
+            ))?;
             area.draw(&style::mark(index, (x + 30, y)))?;
             let label = fitted(label, &font(TEXT), column_width - SAMPLE_WIDTH);
             area.draw_text(&label, &text, (x + SAMPLE_WIDTH as i32, y))?;
@@ -158,7 +175,10 @@ impl Figure for Curves<'_> {
         (WIDTH, HEADING_HEIGHT + PANEL_HEIGHT + self.key_rows() as u32 * KEY_HEIGHT + MARGIN)
     }
 
-    fn draw<B: DrawingBackend<ErrorType: 'static>>(&self, area: &DrawingArea<B, Shift>) -> Result<()> {
+    fn draw<B: DrawingBackend<ErrorType: 'static>>(
+        &self,
+        area: &DrawingArea<B, Shift>,
+    ) -> Result<()> {
         let (heading, rest) = area.split_vertically(HEADING_HEIGHT);
         let (panels, keys) = rest.split_vertically(PANEL_HEIGHT);
         let (left, right) = panels.split_horizontally(WIDTH / 2);

@@ -15,7 +15,10 @@ pub trait Figure {
     fn size(&self) -> (u32, u32);
 
     /// `area` is white, and of [`Figure::size`].
-    fn draw<B: DrawingBackend<ErrorType: 'static>>(&self, area: &DrawingArea<B, Shift>) -> Result<()>;
+    fn draw<B: DrawingBackend<ErrorType: 'static>>(
+        &self,
+        area: &DrawingArea<B, Shift>,
+    ) -> Result<()>;
 }
 
 #[derive(clap::Args, Clone, Copy, Debug, Default)]

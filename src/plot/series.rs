@@ -85,8 +85,10 @@ impl Series {
 }
 
 fn shared_folder(runs: &[Run]) -> PathBuf {
-    let mut folders = runs.first().into_iter().flat_map(|run| Path::new(&run.source).ancestors().skip(1));
-    let holds_all = |folder: &&Path| runs.iter().all(|run| Path::new(&run.source).starts_with(folder));
+    let mut folders =
+        runs.first().into_iter().flat_map(|run| Path::new(&run.source).ancestors().skip(1));
+    let holds_all =
+        |folder: &&Path| runs.iter().all(|run| Path::new(&run.source).starts_with(folder));
     folders.find(holds_all).map(PathBuf::from).unwrap_or_default()
 }
 
@@ -106,7 +108,8 @@ impl Names {
         let (shared, varying): (Vec<_>, Vec<_>) = (0..=HOST).partition(is_shared);
         // A facet earns its place by telling apart lines that those before it do not. The rank
         // count and the like would be noise beside a file name that already says it all.
-        let distinct = |facets: &[usize]| all.iter().map(|series| pick(series, facets)).unique().count();
+        let distinct =
+            |facets: &[usize]| all.iter().map(|series| pick(series, facets)).unique().count();
         let mut telling = Vec::new();
         for facet in varying {
             let with = [&telling[..], &[facet]].concat();
@@ -115,20 +118,34 @@ impl Names {
             }
         }
         if telling.is_empty() {
-            telling.push(if all.iter().any(|it| it.facets[FILE].is_empty()) { COLLECTIVE } else { FILE });
+            telling.push(if all.iter().any(|it| it.facets[FILE].is_empty()) {
+                COLLECTIVE
+            } else {
+                FILE
+            });
         }
         let is_general = |warning: &&str| all.iter().all(|it| it.warnings.contains(warning));
         let labels = all.iter().map(|series| {
             let label = pick(series, &telling).join(", ");
             let injected = series.facets[INJECTED].as_str();
-            let injected = (!injected.is_empty() && !label.contains(injected)).then_some("injected");
-            match series.warnings.iter().copied().filter(|it| !is_general(it)).chain(injected).join(", ") {
+            let injected =
+                (!injected.is_empty() && !label.contains(injected)).then_some("injected");
+            match series
+                .warnings
+                .iter()
+                .copied()
+                .filter(|it| !is_general(it))
+                .chain(injected)
+                .join(", ")
+            {
                 warnings if warnings.is_empty() => label,
                 warnings => format!("{label} ({warnings})"),
             }
         });
-        let (heading, rest): (Vec<_>, Vec<_>) =
-            shared.into_iter().filter(|&it| it != FILE && it != HOST).partition(|&it| it == COLLECTIVE);
+        let (heading, rest): (Vec<_>, Vec<_>) = shared
+            .into_iter()
+            .filter(|&it| it != FILE && it != HOST)
+            .partition(|&it| it == COLLECTIVE);
         let words = all.first().into_iter().flat_map(|first| {
             first.warnings.iter().copied().filter(is_general).chain(pick(first, &rest))
         });

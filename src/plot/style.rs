@@ -50,7 +50,8 @@ pub fn mark(line: usize, (x, y): (i32, i32)) -> Polygon<(i32, i32)> {
 pub fn font(dots: u32) -> FontDesc<'static> {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| {
-        let read = plotters::style::register_font(FAMILY, FontStyle::Normal, dejavu::sans::regular());
+        let read =
+            plotters::style::register_font(FAMILY, FontStyle::Normal, dejavu::sans::regular());
         assert!(read.is_ok(), "the built-in font is sound");
     });
     (FAMILY, dots).into_font()

@@ -32,7 +32,11 @@ pub fn render(runs: &[Run], verdict: &Verdict, options: PlotOptions) -> Result<S
         tables::section(&series, &names),
     ];
     let subject = names.collective.iter().chain([&names.shared]).filter(|it| !it.is_empty());
-    Ok(page(&verdict.headline(), &subject.format(", ").to_string(), &sections.into_iter().flatten().collect_vec()))
+    Ok(page(
+        &verdict.headline(),
+        &subject.format(", ").to_string(),
+        &sections.into_iter().flatten().collect_vec(),
+    ))
 }
 
 /// A page that says why there is no report.

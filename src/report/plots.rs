@@ -10,7 +10,8 @@ use crate::plot::{Figure, PlotOptions, output};
 
 /// One plot while each line can have its own colour; beyond that, plots for each collective.
 pub fn section(all: &[Series], options: PlotOptions) -> Result<Option<Section>> {
-    let group = |series: &&Series| (all.len() > COLOURS.len()).then(|| series.collective().to_owned());
+    let group =
+        |series: &&Series| (all.len() > COLOURS.len()).then(|| series.collective().to_owned());
     let groups = all.iter().into_group_map_by(group).into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
     let mut pictures = Vec::new();
     for (_, group) in groups {

@@ -8,7 +8,9 @@ use crate::record::Run;
 type Fact = (&'static str, fn(&Run) -> Option<String>);
 
 const FACTS: [Fact; 12] = [
-    ("Collective", |run| Some(run.records.iter().map(|it| &it.case.collective).unique().join(", "))),
+    ("Collective", |run| {
+        Some(run.records.iter().map(|it| &it.case.collective).unique().join(", "))
+    }),
     ("Ranks", |run| Some(run.setup.ranks?.to_string())),
     ("Nodes", |run| Some(run.setup.nodes?.to_string())),
     ("Groups", |run| Some(run.setup.groups.filter(|&groups| groups > 1)?.to_string())),

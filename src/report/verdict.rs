@@ -10,7 +10,8 @@ const MOST_UNFOLDED: usize = 6;
 
 pub fn section(verdict: &Verdict) -> Section {
     let passed = verdict.status() == Status::Passed;
-    let groups = verdict.findings().chunk_by(|a, b| a.outcome == b.outcome || a.fails() && b.fails());
+    let groups =
+        verdict.findings().chunk_by(|a, b| a.outcome == b.outcome || a.fails() && b.fails());
     let body = html! {
         p.banner.failed[!passed].passed[passed && verdict.has_rules()] { (verdict.headline()) }
         @if verdict.findings().len() <= MOST_UNFOLDED {
