@@ -2,9 +2,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::failure::{Status, usage};
+use crate::failure::{Status, explain, usage};
 use crate::formats::Inputs;
 use crate::formats::overlap::refuse_overwrites;
+use crate::gate::run_names;
 use crate::gate::tally::spoken;
 use crate::plot::PlotOptions;
 use crate::plot::curves::Curves;
@@ -30,7 +31,12 @@ impl Plot {
             usage(format!("-o {} must end in .svg or .png", self.output.display()))
         })?;
         refuse_overwrites(self.inputs.paths(), [&self.output])?;
-        let series = Series::gather(&self.inputs.read()?, self.options.merge);
+        let runs = self.inputs.read()?;
+        for (_, name) in runs.iter().zip(run_names(&runs)).filter(|(run, _)| run.records.is_empty())
+        {
+            explain(&format!("{name} has no rows, and so no line"));
+        }
+        let series = Series::gather(&runs, self.options.merge);
         let curves = Curves::new(&series, self.options).with_context(|| {
             format!(
                 "nothing to draw: no row above size 0 was measured {}",

@@ -121,11 +121,23 @@ impl Verdict {
         }
     }
 
-    /// The headline, then the gravest findings.
+    /// The headline, then the gravest findings under the names of their runs.
     pub fn lines(&self) -> Vec<String> {
         let (shown, rest) = self.findings.split_at(self.findings.len().min(Self::MOST_LINES));
         let mut lines = vec![self.headline()];
-        lines.extend(shown.iter().map(|it| format!("{:5} {}", it.outcome.word(), it.sentence())));
+        let runs = shown.iter().map(|finding| &finding.run).unique();
+        for run in runs {
+            let indent = if run.is_empty() { "" } else { "  " };
+            lines.extend((!run.is_empty()).then(|| format!("{run}:")));
+            lines.extend(shown.iter().filter(|finding| finding.run == *run).map(|finding| {
+                format!(
+                    "{indent}{:5} {}: {}",
+                    finding.outcome.word(),
+                    finding.rule,
+                    finding.summary()
+                )
+            }));
+        }
         if !rest.is_empty() {
             let counts = rest.iter().map(|finding| finding.outcome.word()).dedup_with_count();
             let counts = counts.map(|(count, word)| format!("{count} {word}")).join(", ");

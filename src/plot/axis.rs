@@ -39,6 +39,10 @@ impl Axis {
         Self { span: low..high, is_log: true, ticks, label: number_label }
     }
 
+    pub fn microseconds(least: f64, most: f64) -> Self {
+        Self { label: time_label, ..Self::decades(least, most) }
+    }
+
     pub fn from_zero(most: f64) -> Self {
         let span = 0.0..if most > 0.0 { most.clamp(1e-6, 1e15) * 1.06 } else { 1.0 };
         let ticks = RangedCoordf64::from(span.clone()).key_points(9);
@@ -81,6 +85,12 @@ fn byte_label(size: u64) -> String {
         (number, "B") => format!("{number} B"),
         (number, prefix) => format!("{number} {prefix}iB"),
     }
+}
+
+fn time_label(us: f64) -> String {
+    let units = [(1e6, "s"), (1e3, "ms"), (1.0, "µs")];
+    let (scale, unit) = units.into_iter().find(|(scale, _)| us >= *scale).unwrap_or((1e-3, "ns"));
+    format!("{} {unit}", number_label(us / scale))
 }
 
 fn number_label(value: f64) -> String {

@@ -11,6 +11,7 @@ use super::series::{Names, Series};
 use super::style::{self, FAINT_INK, GRID, INK, fitted, font};
 use super::{Figure, PlotOptions};
 use crate::gate::tally::{Figures, Spread, spoken};
+use crate::units::Bytes;
 
 const WIDTH: u32 = 2200;
 const MARGIN: u32 = 40;
@@ -53,7 +54,7 @@ impl<'a> Curves<'a> {
     }
 
     fn lines(&self, figure: fn(&Figures) -> Spread) -> Vec<Vec<Point>> {
-        let point = |(size, figures): (crate::units::Bytes, &Figures)| {
+        let point = |(size, figures): (Bytes, &Figures)| {
             let spread = figure(figures);
             let (mean, least, most) = (spread.mean()?, spread.least()?, spread.most()?);
             Some(Point { size: size.0 as f64, mean, least, most })
@@ -89,12 +90,12 @@ impl<'a> Curves<'a> {
         area: &DrawingArea<B, Shift>,
         caption: &str,
         mut lines: Vec<Vec<Point>>,
-        is_log: bool,
+        axis: fn(f64, f64) -> Axis,
     ) -> Result<()> {
         let values = lines.iter().flatten().flat_map(|point| [point.least, point.most]);
         let range = values.filter(|value| *value > 0.0).minmax().into_option();
         let (least, most) = range.unwrap_or((1.0, 1.0));
-        let axis = if is_log { Axis::decades(least, most) } else { Axis::from_zero(most) };
+        let axis = axis(least, most);
         lines.iter_mut().for_each(|line| line.retain(|point| axis.can_show(point.mean)));
         let caption = match lines.iter().all(Vec::is_empty) {
             true => format!("{caption}: not in these results"),
@@ -104,7 +105,7 @@ impl<'a> Curves<'a> {
         let mut chart = ChartBuilder::on(area)
             .margin_top(74)
             .margin_right(MARGIN + 20)
-            .x_label_area_size(104)
+            .x_label_area_size(92)
             .y_label_area_size(150)
             .build_cartesian_2d(self.sizes.clone(), axis)?;
         (chart.configure_mesh())
@@ -184,8 +185,15 @@ impl Figure for Curves<'_> {
         let (left, right) = panels.split_horizontally(WIDTH / 2);
         self.draw_heading(&heading)?;
         let busbw = self.lines(|figures| figures.busbw_gb_s);
-        self.draw_panel(&left, "Bus bandwidth (GB/s)", busbw, self.options.log_busbw)?;
-        self.draw_panel(&right, "Latency (µs)", self.lines(|figures| figures.time_us), true)?;
+        let axis =
+            if self.options.log_busbw { Axis::decades } else { |_, most| Axis::from_zero(most) };
+        self.draw_panel(&left, "Bus bandwidth (GB/s)", busbw, axis)?;
+        self.draw_panel(
+            &right,
+            "Latency",
+            self.lines(|figures| figures.time_us),
+            Axis::microseconds,
+        )?;
         self.draw_keys(&keys)
     }
 }

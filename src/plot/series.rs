@@ -127,6 +127,7 @@ impl Names {
         let is_general = |warning: &&str| all.iter().all(|it| it.warnings.contains(warning));
         let labels = all.iter().map(|series| {
             let label = pick(series, &telling).join(", ");
+            let label = if label.is_empty() { series.collective().into() } else { label };
             let injected = series.facets[INJECTED].as_str();
             let injected =
                 (!injected.is_empty() && !label.contains(injected)).then_some("injected");

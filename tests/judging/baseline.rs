@@ -1,0 +1,101 @@
+use busbw::record::{End, Run};
+use verifiable::DataType;
+
+use crate::desk::{Answer, Desk};
+use crate::runs::*;
+
+fn against(old: &[Run], new: &[Run], flags: &str) -> Answer {
+    let desk = Desk::new().save("old.csv", old).save("new.csv", new);
+    desk.busbw(&format!("check new.csv --baseline old.csv {flags}"))
+}
+
+#[test]
+fn a_case_may_lose_the_tolerance_and_no_more() {
+    let with = |speed| [healthy_but(|run| scale_speed(&mut run.records[0], speed))];
+    against(&[healthy()], &with(0.95), "").is(0, "at worst -5.00%");
+    against(&[healthy()], &with(0.949), "")
+        .is(4, "-5.10%, 21.07 us against 20.00 us (all_reduce 8B");
+    against(&[healthy()], &with(0.91), "--tolerance 10%").is(0, "at most 10% slower");
+    against(&[healthy()], &[at_speed(healthy(), 2.0)], "--tolerance 0%").is(0, "+100.00%");
+}
+
+#[test]
+fn repeats_count_by_their_mean_time() {
+    let repeats = [at_speed(healthy(), 1.0 / 0.8), at_speed(healthy(), 1.0 / 1.2)];
+    against(&repeats, &[healthy()], "--tolerance 0.1%").is(0, "0.00%");
+    against(&[healthy()], &[cycles(repeats)], "--tolerance 0.1%").is(0, "0.00%");
+}
+
+#[test]
+fn a_case_that_is_missing_misses_though_another_run_has_it() {
+    let short = healthy_but(|run| run.records.truncate(60));
+    against(&[healthy()], &[healthy(), short], "").is(4, "missing: all_reduce 8G float sum");
+    let both_types = || cycles([healthy(), of_type(healthy(), DataType::Half)]);
+    against(&[both_types()], &[both_types(), healthy()], "").is(4, "missing: all_reduce 8B half");
+}
+
+#[test]
+fn a_collective_that_is_missing_misses() {
+    against(&[healthy(), doubling("reduce", 8)], &[healthy()], "").is(4, "missing: reduce 8B");
+}
+
+#[test]
+fn a_run_that_shares_no_case_misses() {
+    against(&[healthy()], &[healthy(), doubling("reduce", 8)], "").is(4, "share no case");
+}
+
+#[test]
+fn a_file_of_unlike_runs_keeps_up_with_itself() {
+    let runs = [
+        sweep("all_gather", 8, [8, M]),
+        sweep("all_gather", 8, [M, G]),
+        at_speed(doubling("all_gather", 16), 0.5),
+        of_type(healthy(), DataType::Half),
+        healthy(),
+    ];
+    against(&runs, &runs, "--tolerance 0%").is(0, "Gate passed");
+}
+
+#[test]
+fn cases_beyond_the_baseline_are_noted() {
+    against(&[sweep("all_reduce", 8, [G])], &[healthy()], "").is(0, "60 figures beyond it");
+}
+
+#[test]
+fn another_or_an_unknown_rank_count_misses() {
+    against(&[healthy()], &[doubling("all_reduce", 4)], "").is(4, "is 4, and the baseline's is 8");
+    against(&[healthy()], &[healthy_but(|run| run.setup.ranks = None)], "").is(4, "not stated");
+}
+
+#[test]
+fn another_device_is_noted() {
+    let new = healthy_but(|run| run.setup.device = Some("B200".into()));
+    against(&[healthy()], &[new], "").is(0, "the device was NVIDIA H200 and is B200");
+}
+
+fn without_time(run: &mut Run) {
+    last(run).cpu_time_us = last(run).time_us.take();
+}
+
+#[test]
+fn a_case_without_a_time_misses() {
+    against(&[healthy()], &[healthy_but(without_time)], "--tolerance 99%").is(4, "no time");
+}
+
+#[test]
+fn an_unsound_baseline_is_refused() {
+    let flawed = [
+        (healthy_but(|run| run.end = End::CutOff), "cut off"),
+        (healthy_but(|run| last(run).wrong = Some(1)), "1 wrong element"),
+        (healthy_but(|run| run.setup.injected = "slow".into()), "--inject"),
+        (healthy_but(|run| run.setup.ranks = None), "rank count"),
+        (healthy_but(without_time), "no time"),
+        (sweep("all_gather", 8, [8]), "size 0"),
+    ];
+    for (old, why) in flawed {
+        against(&[healthy(), old], &[healthy()], "")
+            .is(2, "old.csv cannot be a baseline")
+            .says(why);
+    }
+    against(&[healthy()], &[healthy()], "--baseline absent.csv").is(2, "absent.csv");
+}

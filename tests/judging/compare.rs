@@ -1,0 +1,111 @@
+use busbw::record::{End, Run};
+use itertools::Itertools;
+
+use crate::desk::{Answer, Desk};
+use crate::runs::*;
+
+fn compare(old: &[Run], new: &[Run], flags: &str) -> Answer {
+    let desk = Desk::new().save("old.csv", old).save("new.csv", new);
+    let mut answer = desk.busbw(&format!("compare old.csv new.csv {flags}"));
+    answer.text = answer.text.split(' ').filter(|word| !word.is_empty()).join(" ");
+    answer
+}
+
+fn repeats(run: &Run, noise: f64) -> [Run; 5] {
+    [-2.0, -1.0, 0.0, 1.0, 2.0].map(|step: f64| at_speed(run.clone(), (step * noise).exp()))
+}
+
+#[test]
+fn single_runs_give_changes_and_claim_no_certainty() {
+    compare(&[healthy()], &[healthy_but(|run| scale_speed(last(run), 0.8))], "")
+        .is(0, "8G in place 34379.74 42974.67 437.25 349.80 -20.0%\n")
+        .says("62 figures: 62 not repeated")
+        .says("Worst: -20.0% (all_reduce 8G float sum, in place)");
+}
+
+#[test]
+fn repeats_tell_a_change_from_noise() {
+    let new = healthy_but(|run| {
+        scale_speed(last(run), 0.8);
+        scale_speed(&mut run.records[0], 1.2);
+        scale_speed(&mut run.records[1], 0.98);
+    });
+    compare(&repeats(&healthy(), 0.01), &repeats(&new, 0.01), "")
+        .is(0, "-20.0% -24.5% to -15.2% slower")
+        .says("62 figures: 1 slower, 1 faster, 60 within noise")
+        .says("Repeats: 5 old, 5 new");
+}
+
+#[test]
+fn a_loss_too_small_for_any_row_shows_in_the_whole_sweep() {
+    compare(&repeats(&healthy(), 0.01), &repeats(&at_speed(healthy(), 0.96), 0.01), "")
+        .is(0, "62 figures: 62 within noise\n1 whole sweep: 1 slower");
+}
+
+#[test]
+fn cycles_are_repeats_only_where_a_side_has_one_launch() {
+    let launch = || cycles(repeats(&healthy(), 0.01));
+    compare(&[launch()], &[launch(), launch()], "")
+        .is(0, "Repeats: 5 old, 2 new")
+        .says("Cycles of one launch");
+}
+
+#[test]
+fn repeats_may_lie_in_files_of_their_own() {
+    let desk = Desk::new().save("a", &[healthy()]).save("b", &[at_speed(healthy(), 0.99)]);
+    desk.busbw("compare --old a b --new b a b").is(0, "Repeats: 2 old, 3 new");
+    for line in ["compare", "compare a", "compare --old a", "compare a --new b", "compare a b a"] {
+        desk.busbw(line).is(2, "Usage");
+    }
+}
+
+#[test]
+fn a_tolerance_makes_a_gate_that_noise_does_not_excuse() {
+    let slower = || at_speed(healthy(), 0.9);
+    compare(&[healthy()], &[slower()], "--tolerance 10%").is(0, "Gate passed");
+    compare(&[healthy()], &[slower()], "--tolerance 5%").is(4, "at most 5% slower: -10.00%");
+    compare(&repeats(&healthy(), 0.2), &repeats(&slower(), 0.2), "--tolerance 5%")
+        .is(4, "more repeats");
+}
+
+#[test]
+fn what_spoils_a_comparison_is_a_note_and_fails_the_gate() {
+    let spoilt = [
+        (healthy_but(|run| run.records.truncate(60)), "missing: all_reduce 8G"),
+        (healthy_but(|run| run.end = End::Interrupted), "interrupted"),
+        (healthy_but(|run| run.setup.ranks = None), "it was 8 and is not stated"),
+        (healthy_but(|run| run.setup.injected = "slow".into()), "--inject slow"),
+        (healthy_but(|run| last(run).cpu_time_us = last(run).time_us.take()), "no time"),
+        (doubling("all_reduce", 4), "it was 8 and is 4"),
+    ];
+    for (new, why) in spoilt {
+        let new = [new];
+        compare(&[healthy()], &new, "").is(0, why);
+        compare(&[healthy()], &new, "--tolerance 50%").is(4, why);
+    }
+    compare(&[healthy_but(|run| run.end = End::CutOff)], &[healthy()], "--tolerance 5%")
+        .is(4, "old.csv");
+}
+
+#[test]
+fn wrong_data_fails_with_or_without_a_tolerance() {
+    for flags in ["", "--tolerance 5%"] {
+        compare(&[healthy()], &[healthy_but(|run| last(run).wrong = Some(2))], flags)
+            .is(3, "2 wrong");
+    }
+}
+
+#[test]
+fn sides_with_nothing_in_common_do_not_pass() {
+    compare(&[healthy()], &[doubling("reduce", 8)], "").is(1, "share no timed case");
+    compare(&[healthy()], &[doubling("reduce", 8)], "--tolerance 5%").is(4, "share no case");
+}
+
+#[test]
+fn runs_of_unlike_rank_counts_are_not_repeats() {
+    let wide = |speed| at_speed(doubling("all_reduce", 16), speed);
+    compare(&[healthy(), wide(0.5)], &[wide(0.25), healthy()], "")
+        .is(0, "all_reduce float sum, 16 ranks")
+        .says("124 not repeated")
+        .says("Worst: -50.0%");
+}

@@ -1,0 +1,255 @@
+use busbw::failure::Status;
+use busbw::gate::{Gate, GateOptions, Verdict};
+use busbw::record::{End, Run};
+use clap::Parser;
+use verifiable::DataType;
+
+use crate::desk::{Desk, check};
+use crate::runs::*;
+
+#[derive(Parser)]
+#[command(args_override_self = true)]
+struct Flags {
+    #[command(flatten)]
+    gate: GateOptions,
+}
+
+fn prepared(flags: &str) -> Gate {
+    let flags = Flags::parse_from(["perf"].into_iter().chain(flags.split_whitespace()));
+    Gate::prepare(&flags.gate).unwrap()
+}
+
+fn live(run: &Run, flags: &str) -> Verdict {
+    let mut gate = prepared(flags);
+    run.records.iter().for_each(|record| gate.observe(&run.setup, record));
+    gate.end_run(&run.setup, run.end);
+    gate.conclude().unwrap()
+}
+
+#[track_caller]
+fn assert_missed(verdict: &Verdict, words: &str) {
+    let text = verdict.lines().join("\n");
+    assert!(verdict.status() == Status::GateMissed && text.contains(words), "{text}");
+}
+
+#[test]
+fn a_healthy_run_passes_and_shows_its_figures() {
+    check(&[healthy()], "--min-busbw 400@8G --max-latency 30us@8 --min-busbw 400GB/s@1G-8G")
+        .is(0, "pass  busbw at least 400 GB/s at 8G: 437.25 GB/s")
+        .says("pass  latency at most 30 us at 8B: 20.00 us");
+}
+
+#[test]
+fn a_miss_shows_the_rule_the_limit_and_the_figure() {
+    check(&[healthy()], "--min-busbw 440@8G").is(4, "MISS  busbw at least 440 GB/s at 8G: 437.25");
+    check(&[healthy()], "--max-latency 0.015ms@8")
+        .is(4, "MISS  latency at most 15 us at 8B: 20.00");
+}
+
+#[test]
+fn a_later_flag_does_not_replace_an_earlier_one() {
+    assert_missed(&live(&healthy(), "--min-busbw 440@8G --min-busbw 1@8G"), "at least 440");
+}
+
+#[test]
+fn a_figure_at_its_limit_passes_and_one_just_short_does_not_look_like_it() {
+    let with = |busbw| [healthy_but(|run| last(run).busbw_gb_s = busbw)];
+    check(&with(400.0), "--min-busbw 400@8G").is(0, "400.00 GB/s");
+    check(&with(399.9996), "--min-busbw 400@8G").is(4, "399.9996 GB/s");
+}
+
+#[test]
+fn either_placement_can_miss() {
+    for (index, placement) in [(60, "out of place"), (61, "in place")] {
+        let run = healthy_but(|run| scale_speed(&mut run.records[index], 0.5));
+        check(&[run], "--min-busbw 400@8G")
+            .is(4, &format!("218.62 GB/s (all_reduce 8G float sum, {placement})"));
+    }
+}
+
+#[test]
+fn every_size_of_a_range_must_hold() {
+    let run = [healthy_but(|run| scale_speed(&mut run.records[57], 0.5))];
+    check(&run, "--min-busbw 400@1G..8G").is(4, "all_reduce 2G");
+    check(&run, "--min-busbw 400@4G..").is(0, "from 4G up");
+    check(&run, "--max-latency 21@..64K").is(0, "up to 64K: 20.26 us");
+}
+
+#[test]
+fn the_worst_repeat_is_judged() {
+    let run = cycles([healthy(), at_speed(healthy(), 0.9), healthy()]);
+    check(&[run], "--min-busbw 400@8G").is(4, "393.52 GB/s").says("worst of 3");
+}
+
+#[test]
+fn the_average_is_over_every_row_of_one_collective() {
+    let with = |collective, figures: [f64; 4]| {
+        let mut run = sweep(collective, 8, [8, G]);
+        run.records.iter_mut().zip(figures).for_each(|(record, it)| record.busbw_gb_s = it);
+        run
+    };
+    let (slow, fast) = (with("all_gather", [0.0, 0.0, 100.0, 300.0]), with("reduce", [400.0; 4]));
+    check(&[cycles([slow, fast])], "--min-busbw 101")
+        .is(4, "MISS  average busbw at least 101 GB/s: 100.00 GB/s (all_gather)")
+        .says("pass  average busbw at least 101 GB/s: 400.00 GB/s (reduce)");
+}
+
+#[test]
+fn a_size_finds_the_row_that_was_rounded_down_from_it_and_no_other() {
+    for collective in collectives::ALL {
+        for ranks in [1, 2, 3, 4, 7, 8, 24, 1000] {
+            if collective.refuses(ranks).is_some() {
+                continue;
+            }
+            for size in [256 << 10, 1_000_003, 8 * G] {
+                let (name, rule) = (collective.name(), format!("--max-latency 1s@{size}"));
+                let verdict = live(&sweep(name, ranks, [size]), &rule);
+                assert_eq!(verdict.status(), Status::Passed, "{ranks}: {:?}", verdict.lines());
+                let beside = [size / 2, size - 16 * u64::from(ranks), size + 16 * u64::from(ranks)];
+                assert_missed(&live(&sweep(name, ranks, beside), &rule), "no row matches");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_size_copied_from_the_table_finds_its_row() {
+    check(&[sweep("alltoallv", 4, [256 << 10])], "--max-latency 1s@262128").is(0, "262128B");
+}
+
+#[test]
+fn a_size_finds_its_row_in_a_log_that_rounds_to_elements_and_states_no_rank_count() {
+    let mut run = sweep("all_gather", 3, [8 * G]);
+    run.setup.ranks = None;
+    for record in &mut run.records {
+        record.case.count = 8 * G / 4 / 3;
+        record.case.size.0 = record.case.count * 4 * 3;
+    }
+    check(&[run], "--min-busbw 100@8G").is(0, "8589934584B");
+}
+
+#[test]
+fn a_row_rounded_down_to_nothing_is_no_evidence() {
+    let run = [doubling("all_gather", 8)];
+    check(&run, "--max-latency 30us@8")
+        .is(4, "no row matches; all_gather has sizes from 128B to 8G");
+    check(&run, "--max-latency 30us@8..1K").is(0, "all_gather 1K");
+}
+
+#[test]
+fn a_sweep_that_stops_short_of_a_rule_misses_it() {
+    let run = [sweep("all_reduce", 8, [G, 2 * G])];
+    check(&run, "--min-busbw 400@8G").is(4, "no row matches");
+    check(&run, "--min-busbw 400@1G..8G").is(4, "does not reach 8G");
+    check(&run, "--min-busbw 400@512M..2G").is(4, "does not reach 512M");
+}
+
+#[test]
+fn one_type_does_not_cover_for_another() {
+    let half = |sizes| of_type(sweep("all_reduce", 8, sizes), DataType::Half);
+    check(&[cycles([healthy(), half([M, G])])], "--min-busbw 1@8G")
+        .is(4, "half sum does not reach");
+    check(&[cycles([healthy(), half([M, G])])], "--min-busbw 1@8M")
+        .is(4, "no row of all_reduce half");
+}
+
+#[test]
+fn one_run_does_not_cover_for_another() {
+    let short = sweep("all_reduce", 8, [G]);
+    check(&[healthy(), short], "--min-busbw 400@8G").is(4, "new.csv run 2:\n  MISS");
+    check(&[at_speed(healthy(), 0.5), healthy()], "--min-busbw 100").is(4, "run 1:\n  MISS");
+}
+
+#[test]
+fn a_run_that_did_not_finish_misses_even_with_no_rules() {
+    for end in End::ALL.into_iter().filter(|end| *end != End::Complete) {
+        for flags in ["", "--min-busbw 400@8G"] {
+            check(&[healthy_but(|run| run.end = end)], flags).is(4, "MISS  complete run");
+        }
+    }
+}
+
+#[test]
+fn a_gate_that_saw_nothing_or_no_end_misses() {
+    assert_missed(&prepared("").conclude().unwrap(), "cut off");
+    assert_missed(&live(&healthy_but(|run| run.records.clear()), ""), "measured nothing");
+    let (mut gate, run) = (prepared(""), healthy());
+    gate.observe(&run.setup, &run.records[0]);
+    assert_missed(&gate.conclude().unwrap(), "cut off after 1 case");
+}
+
+#[test]
+fn wrong_data_comes_before_a_miss() {
+    let run = [cycles([healthy_but(|run| last(run).wrong = Some(7)), healthy()])];
+    check(&run, "").is(3, "WRONG right data: 7 wrong elements (all_reduce 8G");
+    check(&run, "--min-busbw 999@8G").is(3, "MISS");
+}
+
+#[test]
+fn unchecked_data_passes_with_a_note() {
+    let run = healthy_but(|run| run.records.iter_mut().for_each(|record| record.wrong = None));
+    check(&[run], "--min-busbw 400@8G").is(0, "note  right data: the data was not checked");
+}
+
+#[test]
+fn a_figure_that_is_absent_or_impossible_misses_among_good_repeats() {
+    let among_good = |bad| cycles([healthy(), bad, healthy()]);
+    for busbw in [f64::NAN, f64::INFINITY, -1.0] {
+        let run = among_good(healthy_but(|run| last(run).busbw_gb_s = busbw));
+        assert_missed(&live(&run, "--min-busbw 400@8G"), "no such figure");
+        assert_missed(&live(&run, "--min-busbw 1"), "no such figure");
+    }
+    for time in [None, Some(f64::NAN), Some(0.0), Some(-1.0)] {
+        let run = among_good(healthy_but(|run| last(run).time_us = time));
+        assert_missed(&live(&run, "--max-latency 1s@8G"), "no such figure");
+        assert_missed(&live(&run, "--max-latency 1s"), "no such figure");
+    }
+}
+
+#[test]
+fn a_run_with_injected_faults_passes_no_rule() {
+    let run = [healthy_but(|run| run.setup.injected = "slow".into())];
+    check(&run, "--min-busbw 1@8G").is(4, "it ran with --inject slow");
+    check(&run, "").is(0, "no limit for speed");
+}
+
+#[test]
+fn a_limit_that_cannot_be_meant_is_a_usage_error() {
+    let busbw = [
+        "400@", "@8G", "0", "-5", "nan", "inf", "400Gb/s", "4,5", "1@8X", "1@-1", "1@8G..1G",
+        "1@1...8G",
+    ];
+    for limit in busbw {
+        check(&[healthy()], &format!("--min-busbw={limit}")).is(2, "--min-busbw");
+    }
+    check(&[healthy()], "--max-latency 30m@8").is(2, "such as 30us");
+    check(&[healthy()], "--tolerance 5%").is(2, "--baseline");
+    check(&[healthy()], "--baseline new.csv --tolerance 0.05").is(2, "such as 5%");
+}
+
+#[test]
+fn the_lines_are_bounded_and_keep_the_misses() {
+    let mut runs = vec![sweep("all_reduce", 8, [G]); 200];
+    runs.push(at_speed(runs[0].clone(), 0.5));
+    let answer = check(&runs, "--min-busbw 400@1G");
+    answer.is(4, "run 201:\n  MISS").says("and more: 563 pass");
+    assert!(answer.text.lines().count() < 90);
+}
+
+#[test]
+fn the_lines_of_a_pass_hold_nothing_that_health_checks_look_for() {
+    let desk = Desk::new().save("old.csv", &[sweep("all_reduce", 8, [G])]);
+    let run = healthy_but(|run| {
+        run.setup.shared_device = Some(true);
+        run.setup.nodes = Some(2);
+        run.records.iter_mut().for_each(|record| record.wrong = None);
+    });
+    let baseline = desk.path("old.csv");
+    let flags = format!("--min-busbw 1 --max-latency 1s@.. --baseline {}", baseline.display());
+    let verdict = live(&run, &flags);
+    assert_eq!(verdict.status(), Status::Passed);
+    let text = verdict.lines().join("\n");
+    for word in ["bandwidth", "FAILED", "out-of-place", "Test failure", "Rank ", " on "] {
+        assert!(!text.contains(word), "`{word}` in {text}");
+    }
+}
