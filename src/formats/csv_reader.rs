@@ -37,8 +37,9 @@ pub fn find_header(text: &str) -> Option<Header> {
     None
 }
 
+/// A log's header has some of the names too, but none of those with an underscore.
 fn is_header<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
-    cells.filter_map(column_named).nth(COLUMNS.len() / 4).is_some()
+    cells.filter_map(column_named).filter(|name| name.contains('_')).nth(1).is_some()
 }
 
 fn column_named(cell: &str) -> Option<&'static str> {
@@ -62,6 +63,10 @@ pub fn read(text: &str, header: Header, reading: &mut Reading) -> Result<Vec<Run
     reader.close_part();
     if let Some(date) = reader.spelling.unreadable_date {
         reading.warn(format!("left out measured_at, which a spreadsheet rewrote as {date}"));
+    }
+    let setups = reader.runs.iter().map(|run| &run.setup).unique();
+    for id in setups.map(|setup| &setup.run_id).duplicates().filter(|id| !id.is_empty()) {
+        reading.warn(format!("the rows of run {} differ in set-up, which splits it", quoted(id)));
     }
     let finish = |run: Rows| reading.run(run.setup, run.records, run.end.unwrap_or(End::CutOff));
     Ok(reader.runs.into_iter().map(finish).collect())
@@ -151,6 +156,7 @@ impl Reader {
 }
 
 fn check_version(text: &str) -> Result<()> {
+    ensure!(!text.is_empty(), "it is empty; if this line is a total or a note, remove it");
     match whole::<u32>(text)? {
         1..=FORMAT_VERSION => Ok(()),
         other => bail!("this busbw reads up to {FORMAT_VERSION}, not {other}; upgrade it"),
@@ -222,10 +228,12 @@ impl Row<'_> {
             collective: self.text("collective").context("collective is empty")?.into(),
             datatype: self.parse("type", field::datatype)?,
             op: self.parse("redop", field::op)?,
-            root: self.parse("root", field::root)?,
+            root: self.parse("root", |text| field::root(without_zero_fraction(text)))?,
             size: Bytes(self.parse("size", whole)?),
             count: self.parse("count", whole)?,
         };
+        let has_time = ["time_us", "cpu_time_us"].iter().any(|time| !self.cell(time).is_empty());
+        ensure!(has_time, "time_us is empty");
         Ok(Record {
             case,
             placement: self.parse("placement", |t| named(t, Placement::BOTH, Placement::name))?,
@@ -252,8 +260,16 @@ fn named<T: Copy, const N: usize>(
     found.with_context(|| format!("{} is none of {}", quoted(text), values.map(name).join(", ")))
 }
 
+/// As in `8.0` or `8,00`. Three zeros could be thousands.
+fn without_zero_fraction(text: &str) -> &str {
+    match text.split_once(['.', ',']) {
+        Some((integer, "0" | "00")) => integer,
+        _ => text,
+    }
+}
+
 fn whole<T: std::str::FromStr>(text: &str) -> Result<T> {
-    text.parse().or_else(|_| {
+    without_zero_fraction(text).parse().or_else(|_| {
         let cause = if text.contains("E+") || text.contains("e+") {
             "was rounded by a spreadsheet"
         } else {

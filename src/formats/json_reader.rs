@@ -196,7 +196,9 @@ impl Number {
     fn read<T>(&self, key: &str, check: impl Fn(f64) -> Option<T>) -> Result<T> {
         let value = match self {
             Self::Plain(value) => *value,
-            Self::Text(text) => text.parse().unwrap_or(f64::NAN),
+            Self::Text(text) => {
+                text.parse().map_err(|_| anyhow!("{key} is {}", field::quoted(text)))?
+            }
         };
         check(value).ok_or_else(|| anyhow!("{key} is {value} in the result that ends"))
     }

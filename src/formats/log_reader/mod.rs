@@ -11,6 +11,7 @@ mod words;
 use std::borrow::Cow;
 use std::fmt;
 
+use anstream::adapter::strip_str;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
@@ -44,12 +45,7 @@ impl fmt::Display for Line<'_> {
 }
 
 pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
-    // A table that was copied from a web page is aligned with these.
-    const NO_BREAK_SPACE: char = '\u{a0}';
-    let text: Cow<str> = match text.contains(NO_BREAK_SPACE) {
-        true => text.replace(NO_BREAK_SPACE, " ").into(),
-        false => text.into(),
-    };
+    let text = plain(text);
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     let (mut tables, mut words) = (Tables::default(), Vec::new());
     for (number, text) in (1..).zip(text.split_inclusive(line_end)) {
@@ -60,7 +56,7 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
         let has_cells = read_cells(&mut tables, line, &words)?;
         message::read(&mut tables, text, &words);
         if let Some(comment) = comment {
-            comment::read(&mut tables, line, words.last().unwrap_or(&""), comment)?;
+            comment::read(&mut tables, line, words::label(&words), comment)?;
         } else if line.is_cut && !has_cells && words.iter().any(|word| words::is_number(word)) {
             let table = tables.current().filter(|table| table.expects_rows());
             table.into_iter().for_each(|table| table.torn_line = Some(line));
@@ -69,6 +65,21 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
     let runs = tables.into_runs(reading);
     ensure!(!runs.is_empty(), "found no results; expected a log of a *_perf run, its CSV or JSON");
     Ok(runs)
+}
+
+/// Terminals leave colours, web pages no-break spaces, and network file systems NULs.
+fn plain(text: &str) -> Cow<'_, str> {
+    const BLANKS: [char; 2] = ['\0', '\u{a0}'];
+    if !BLANKS.into_iter().chain(['\x1b']).any(|odd| text.contains(odd)) {
+        return text.into();
+    }
+    let mut plain = String::with_capacity(text.len());
+    // Line by line, or an unfinished escape would swallow the rest.
+    for line in text.split_inclusive('\n') {
+        plain.extend(strip_str(&line.trim_end_matches('\n').replace(BLANKS, " ")));
+        plain.extend(line.ends_with('\n').then_some('\n'));
+    }
+    plain.into()
 }
 
 /// Tells whether the line holds a row or a piece of one.
@@ -81,12 +92,12 @@ fn read_cells<'a>(tables: &mut Tables<'a>, line: Line<'a>, words: &[&'a str]) ->
         return Ok(true);
     }
     let Some(at) = words::find_figures(words) else { return Ok(false) };
-    match tables.open(words[..at].last().unwrap_or(&"")).filter(|table| table.expects_rows()) {
+    let has_shape_of_row =
+        || words.len() >= at + 8 && words[..at].iter().any(|word| words::datatype(word).is_some());
+    match tables.open(words::label(&words[..at])).filter(|table| table.expects_rows()) {
         Some(table) => table.resume_row(line, &words[at..]).map(|()| true),
         // Outside a table, other programs print figures too.
-        None if words[..at].iter().any(|word| words::datatype(word).is_some()) => {
-            Err(unreadable(line))
-        }
+        None if has_shape_of_row() => Err(unreadable(line)),
         None => Ok(false),
     }
 }

@@ -17,7 +17,6 @@ use crate::units::Bytes;
 
 /// The size, count and type with which every row starts.
 pub struct Start<'a, 'w> {
-    /// The last word of the launcher's prefix.
     pub label: &'a str,
     size: Bytes,
     count: u64,
@@ -30,9 +29,9 @@ impl<'a, 'w> Start<'a, 'w> {
         words.windows(3).enumerate().find_map(|(at, three)| {
             let count = three[1].parse().ok()?;
             // A wide size leaves no space after the prefix.
-            let digits_at = three[0].rfind([':', ']', '>']).map_or(0, |end| end + 1);
+            let digits_at = three[0].rfind(words::LABEL_ENDS).map_or(0, |end| end + 1);
             let (glued_label, size) = three[0].split_at(digits_at);
-            let label = if digits_at > 0 || at == 0 { glued_label } else { words[at - 1] };
+            let label = if digits_at > 0 { glued_label } else { words::label(&words[..at]) };
             let (size, datatype) = (Bytes(size.parse().ok()?), words::datatype(three[2])?);
             Some(Self { label, size, count, datatype, rest: &words[at + 3..] })
         })

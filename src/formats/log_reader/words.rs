@@ -6,6 +6,14 @@ use verifiable::{DataType, Op};
 
 pub const NOT_CHECKED: &str = "N/A";
 
+/// What a launcher's label ends in, as in `3:`, `[3]` or `[1,3]<stdout>:`.
+pub const LABEL_ENDS: [char; 3] = [':', ']', '>'];
+
+/// The label among the words before a row or a comment, or nothing.
+pub fn label<'a>(before: &[&'a str]) -> &'a str {
+    before.iter().rfind(|word| word.ends_with(LABEL_ENDS)).unwrap_or(&"")
+}
+
 pub fn starts_like_cell(word: &str) -> bool {
     matches!(word.as_bytes(), [b'0'..=b'9' | b'.', ..] | [b'-', b'0'..=b'9', ..])
         || word.starts_with(NOT_CHECKED)
@@ -81,7 +89,7 @@ fn evident_cell_length(word: &[u8]) -> Option<usize> {
         [b'0'..=b'9', b'e', b'+' | b'-', b'0'..=b'9', b'0'..=b'9', ..] => Some(5),
         [b'0', next, ..] if !matches!(next, b'.' | b',') => Some(1),
         [b'1'..=b'9', next, ..] if next.is_ascii_alphabetic() => Some(1),
-        _ if digits > 0 && matches!(word.get(digits), Some(b'[' | b'\x1b')) => Some(digits),
+        _ if digits > 0 && word.get(digits) == Some(&b'[') => Some(digits),
         _ => None,
     }
 }
