@@ -30,14 +30,7 @@ impl Convert {
 
 fn write(runs: &[Run]) -> io::Result<()> {
     let mut csv = CsvWriter::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()))?;
-    for run in runs {
-        if run.records.is_empty() {
-            csv.no_records(&run.setup)?;
-        }
-        run.records.iter().try_for_each(|record| csv.record(&run.setup, record))?;
-        csv.end_run(run.end)?;
-    }
-    Ok(())
+    runs.iter().try_for_each(|run| csv.run(run))
 }
 
 /// Only the id keeps runs apart in the CSV, so a run that comes twice gets a number.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
+use fnv::FnvHashMap;
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -87,7 +88,7 @@ struct Rows {
 
 #[derive(Default)]
 struct Reader {
-    columns: HashMap<&'static str, usize>,
+    columns: FnvHashMap<&'static str, usize>,
     width: usize,
     spelling: Spelling,
     /// Rows may be sorted, so a run is all rows that share a set-up.
@@ -165,7 +166,7 @@ fn check_version(text: &str) -> Result<()> {
 
 struct Row<'a> {
     cells: &'a StringRecord,
-    columns: &'a HashMap<&'static str, usize>,
+    columns: &'a FnvHashMap<&'static str, usize>,
 }
 
 impl Row<'_> {

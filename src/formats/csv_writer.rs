@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 
-use crate::record::{End, Record, Setup};
+use crate::record::{End, Record, Run, Setup};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -43,14 +43,10 @@ pub struct CsvWriter<W: Write> {
     out: W,
     line_is_open: bool,
     line: Vec<u8>,
-    /// Kept from line to line, as they seldom change.
-    shared: Option<SharedCells>,
 }
 
 /// The cells that a collective's lines have in common, each with its comma.
 struct SharedCells {
-    collective: String,
-    setup: Setup,
     leading: Vec<u8>,
     trailing: Vec<u8>,
 }
@@ -70,37 +66,46 @@ impl SharedCells {
             text(&setup.run_id),
             FORMAT_VERSION.to_string(),
         ];
-        let (leading, trailing) = (encode(&leading)?, encode(&trailing)?);
-        Ok(Self { collective: collective.into(), setup: setup.clone(), leading, trailing })
+        Ok(Self { leading: encode(&leading)?, trailing: encode(&trailing)? })
     }
 }
 
 impl<W: Write> CsvWriter<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(format!("{}\n", COLUMNS.join(",")).as_bytes())?;
-        Ok(Self { out, line_is_open: false, line: Vec::new(), shared: None })
+        Ok(Self { out, line_is_open: false, line: Vec::new() })
     }
 
     /// Hands `out` the record in one write.
     pub fn record(&mut self, setup: &Setup, record: &Record) -> io::Result<()> {
-        self.open_line(&record.case.collective, setup, |line| record_cells(line, record))
+        self.records(setup, std::slice::from_ref(record))
     }
 
-    /// Stands in for the records of a run that has none, so that its end has a line.
-    pub fn no_records(&mut self, setup: &Setup) -> io::Result<()> {
-        self.open_line("", setup, |line| line.write_all(&[b','; RECORD_CELLS]))
+    /// Writes all of a run. One without records gets a line too, or its end would be lost.
+    pub fn run(&mut self, run: &Run) -> io::Result<()> {
+        if run.records.is_empty() {
+            let shared = SharedCells::new("", &run.setup)?;
+            self.open_line(&shared, |line| line.write_all(&[b','; RECORD_CELLS]))?;
+        }
+        self.records(&run.setup, &run.records)?;
+        self.end_run(run.end)
+    }
+
+    fn records(&mut self, setup: &Setup, records: &[Record]) -> io::Result<()> {
+        for records in records.chunk_by(|a, b| a.case.collective == b.case.collective) {
+            let shared = SharedCells::new(&records[0].case.collective, setup)?;
+            for record in records {
+                self.open_line(&shared, |line| record_cells(line, record))?;
+            }
+        }
+        Ok(())
     }
 
     fn open_line(
         &mut self,
-        collective: &str,
-        setup: &Setup,
+        shared: &SharedCells,
         own_cells: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let shared = match &mut self.shared {
-            Some(shared) if shared.collective == collective && shared.setup == *setup => shared,
-            stale => stale.insert(SharedCells::new(collective, setup)?),
-        };
         self.line.clear();
         self.line.extend(self.line_is_open.then_some(b'\n'));
         self.line.extend(&shared.leading);

@@ -42,8 +42,8 @@ fn banner(words: &[&str]) -> Option<String> {
 /// The program in an echoed command line, which is all that names an old log's collective.
 fn command<'a>(words: &[&'a str]) -> Option<&'a str> {
     words.windows(2).find_map(|pair| {
-        let is_program = pair[0].ends_with("_perf") && pair[1].starts_with('-');
-        let program = pair[0].rsplit('/').next().filter(|_| is_program)?;
+        let path = Some(pair[0]).filter(|path| path.ends_with("_perf") && pair[1].starts_with('-'));
+        let program = path?.rsplit('/').next()?;
         collectives::by_name(program).map(|_| program)
     })
 }
