@@ -81,6 +81,10 @@ impl DataType {
         }
     }
 
+    pub(crate) const fn is_unsigned(self) -> bool {
+        matches!(self, Self::Uint8 | Self::Uint32 | Self::Uint64)
+    }
+
     pub const fn is_fp8(self) -> bool {
         matches!(self, Self::F8e4m3 | Self::F8e5m2)
     }

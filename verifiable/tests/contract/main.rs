@@ -1,0 +1,4 @@
+//! The contract of `docs/data.md`, held against plain arithmetic.
+
+mod job;
+mod reductions;
