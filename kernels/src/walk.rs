@@ -7,8 +7,9 @@ use crate::job::{DEPTH, TILE_BYTES};
 use crate::machine::{Machine, VECTOR, join, split};
 use crate::{Job, Span, THREADS};
 
-/// The bytes between a thread's vectors in a tile. Neighbouring threads take neighbouring vectors.
-const STRIDE: u64 = THREADS as u64 * VECTOR;
+/// The distance between a thread's vectors in a tile. Neighbouring threads take neighbouring ones.
+const STRIDE: u64 = THREADS as u64;
+const TILE_VECTORS: u64 = TILE_BYTES / VECTOR;
 
 pub(crate) struct Walk<'a, C, M> {
     pub job: &'a Job,
@@ -50,7 +51,8 @@ impl<C: Construction, M: Machine> Walk<'_, C, M> {
         wrong
     }
 
-    /// Visits this block's tiles, with the offset in the span of this thread's first vector.
+    /// Visits this block's tiles, with the offset of this thread's first vector. Offsets count
+    /// vectors from the start of the span.
     #[inline(always)]
     fn for_each_tile(&self, mut visit: impl FnMut(&Span, u64)) {
         let mut tile = u64::from(self.machine.block());
@@ -59,8 +61,8 @@ impl<C: Construction, M: Machine> Walk<'_, C, M> {
             let Some(&span) = self.spans.get(index) else { return };
             let first_tile = span.end_tile - span.tiles();
             while tile < span.end_tile {
-                let start = (tile - first_tile) * TILE_BYTES;
-                visit(&span, start + u64::from(self.machine.thread()) * VECTOR);
+                let start = (tile - first_tile) * TILE_VECTORS;
+                visit(&span, start + u64::from(self.machine.thread()));
                 tile += u64::from(self.machine.blocks());
             }
         }
@@ -69,7 +71,7 @@ impl<C: Construction, M: Machine> Walk<'_, C, M> {
     /// This thread's vectors in one tile.
     #[inline(always)]
     fn offsets(span: &Span, start: u64) -> impl Iterator<Item = u64> {
-        let (mut offset, end) = (start, span.bytes.min(start + TILE_BYTES));
+        let (mut offset, end) = (start, span.bytes.div_ceil(VECTOR).min(start + TILE_VECTORS));
         core::iter::from_fn(move || {
             let current = offset;
             offset += STRIDE;
@@ -79,7 +81,7 @@ impl<C: Construction, M: Machine> Walk<'_, C, M> {
 
     #[inline(always)]
     fn expected(&self, span: &Span, offset: u64) -> Vector {
-        self.job.recipe.vector(&self.construction, &span.stream, offset / VECTOR)
+        self.job.recipe.vector(&self.construction, &span.stream, offset)
     }
 
     /// The usual case of verify, which issues all its loads first and counts nothing.
@@ -89,8 +91,9 @@ impl<C: Construction, M: Machine> Walk<'_, C, M> {
         if !Self::is_whole(span, offset(DEPTH - 1)) {
             return false;
         }
-        let found: [Vector; DEPTH] =
-            core::array::from_fn(|step| self.machine.load(span.address + offset(step), VECTOR));
+        let found: [Vector; DEPTH] = core::array::from_fn(|step| {
+            self.machine.load(span.address + offset(step) * VECTOR, VECTOR)
+        });
         let mut differences = 0;
         for (step, found) in found.iter().enumerate() {
             let expected = self.expected(span, offset(step));
@@ -102,19 +105,19 @@ impl<C: Construction, M: Machine> Walk<'_, C, M> {
     /// Whether one instruction can move the vector at `offset`.
     #[inline(always)]
     fn is_whole(span: &Span, offset: u64) -> bool {
-        span.address.is_multiple_of(VECTOR) && offset + VECTOR <= span.bytes
+        offset < if span.address.is_multiple_of(VECTOR) { span.bytes / VECTOR } else { 0 }
     }
 
     /// For any other vector: its bytes within the span, and the size of the pieces to move.
     #[inline(always)]
     fn pieces(span: &Span, offset: u64) -> (u64, u64) {
-        let length = VECTOR.min(span.bytes - offset);
+        let length = VECTOR.min(span.bytes - offset * VECTOR);
         (length, if (span.address | length).is_multiple_of(4) { 4 } else { 1 })
     }
 
     #[inline(always)]
     fn store(&self, span: &Span, offset: u64, vector: Vector) {
-        let mut address = span.address + offset;
+        let mut address = span.address + offset * VECTOR;
         if Self::is_whole(span, offset) {
             return self.machine.store(address, VECTOR, vector);
         }
@@ -130,7 +133,7 @@ impl<C: Construction, M: Machine> Walk<'_, C, M> {
     /// The vector at `offset`, with `filler`'s bytes past the end of the span.
     #[inline(always)]
     fn load(&self, span: &Span, offset: u64, filler: Vector) -> Vector {
-        let address = span.address + offset;
+        let address = span.address + offset * VECTOR;
         if Self::is_whole(span, offset) {
             return self.machine.load(address, VECTOR);
         }

@@ -1,7 +1,8 @@
 //! What element `i` holds on rank `r`, and what the result of a collective must be.
 
 #![cfg_attr(not(feature = "cpu"), no_std)]
-#![forbid(unsafe_code)]
+#![cfg_attr(not(target_arch = "nvptx64"), forbid(unsafe_code))]
+#![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
 
 #[cfg(target_endian = "big")]
 compile_error!("elements are laid out in little-endian words");

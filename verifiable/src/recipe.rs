@@ -36,8 +36,8 @@ pub struct Stream {
     inversion: u64,
     tolerance: u64,
     key: u64,
-    previous_key: u64,
-    next_key: u64,
+    previous_salt: u64,
+    next_salt: u64,
 }
 
 impl Recipe {
@@ -78,9 +78,9 @@ impl Recipe {
             Source::Input { rank } => {
                 let ranks = self.rotation.ranks;
                 assert!(rank < ranks, "{content:?} is not among {ranks} ranks");
-                let [previous_key, next_key] =
+                let [previous_salt, next_salt] =
                     [rank, (rank + 1) % ranks].map(|link| key(self.seed, Purpose::Link, link));
-                Stream { kind: Kind::Input, rank, previous_key, next_key, ..stream }
+                Stream { kind: Kind::Input, rank, previous_salt, next_salt, ..stream }
             }
         }
     }
@@ -91,8 +91,8 @@ impl Recipe {
     #[inline(always)]
     pub fn vector(&self, construction: &impl Construction, stream: &Stream, offset: u64) -> Vector {
         let index = stream.first_vector.wrapping_add(offset);
-        let noise = Noise::at(index);
-        let drawn = noise.draw(stream.key);
+        let noise = Noise::at(index, stream.key);
+        let drawn = noise.draw(0);
         let [low, high] = match stream.kind {
             Kind::Payload => drawn,
             Kind::Reduced => [construction.reduced(drawn[0]), construction.reduced(drawn[1])],
@@ -100,7 +100,7 @@ impl Recipe {
                 let position = self.rotation.position(index, stream.rank);
                 let seat = Seat { rank: stream.rank, ranks: self.rotation.ranks, position };
                 let (previous, next) =
-                    (noise.draw(stream.previous_key), noise.draw(stream.next_key));
+                    (noise.draw(stream.previous_salt), noise.draw(stream.next_salt));
                 let low = Draw { result: drawn[0], previous: previous[0], next: next[0] };
                 let high = Draw { result: drawn[1], previous: previous[1], next: next[1] };
                 [construction.input(seat, low), construction.input(seat, high)]

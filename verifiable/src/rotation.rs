@@ -1,3 +1,5 @@
+use crate::noise::widening_mul;
+
 /// Picks the rank that leads each vector, without a division.
 ///
 /// The period is the rank count rounded up to a power of two, and every rank leads in any
@@ -23,7 +25,7 @@ impl Rotation {
     #[inline(always)]
     pub fn position(self, vector: u64, rank: u32) -> u32 {
         let turn = (vector as u32).wrapping_mul(self.step).wrapping_add(self.start);
-        let leader = ((u64::from(turn) * u64::from(self.ranks)) >> 32) as u32;
+        let leader = (widening_mul(turn, self.ranks) >> 32) as u32;
         let ahead = rank.wrapping_sub(leader);
         ahead.min(ahead.wrapping_add(self.ranks))
     }

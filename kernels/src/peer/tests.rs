@@ -165,6 +165,7 @@ fn each_type_gets_its_own_module_which_takes_the_hosts_exchange() {
     for datatype in DataType::ALL {
         let ptx = ptx(datatype);
         assert!(ptx.starts_with(&format!("// peer_{}:", datatype.name().trim_start_matches('u'))));
+        assert_eq!(ptx.matches(&format!(".maxntid {THREADS} ")).count(), 4);
         for entry in [ALL_REDUCE_SCALAR, ALL_REDUCE_VECTOR, ALL_TO_ALL_SCALAR, ALL_TO_ALL_VECTOR] {
             let entry = entry.to_str().unwrap();
             assert!(ptx.contains(&format!(".b8 {entry}_param_0[{}]", size_of::<Exchange>())));

@@ -114,13 +114,14 @@ impl<S: Summand, M: Machine> Transfer<'_, S, M> {
     /// This thread's offsets in `part`, up to `depth` at a time.
     #[inline(always)]
     fn batches(&self, part: Range<u64>, unit: u64, depth: usize) -> impl Iterator<Item = Batch> {
-        let threads = u64::from(THREADS);
-        let stride = u64::from(self.machine.blocks()) * threads * unit;
-        let thread = u64::from(self.machine.block()) * threads + u64::from(self.machine.thread());
-        let mut next = part.start + thread * unit;
+        // A constant stride becomes part of the instructions, and so takes no registers.
+        let stride = u64::from(THREADS) * unit;
+        let tile = stride * depth as u64;
+        let thread = u64::from(self.machine.thread());
+        let mut next = part.start + u64::from(self.machine.block()) * tile + thread * unit;
         core::iter::from_fn(move || {
             let batch = Batch { first: next, stride, end: part.end, depth };
-            next += stride * depth as u64;
+            next += u64::from(self.machine.blocks()) * tile;
             (batch.first < part.end).then_some(batch)
         })
     }

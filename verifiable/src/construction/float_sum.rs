@@ -112,10 +112,12 @@ impl Construction for FloatSum {
     #[inline(always)]
     fn input(&self, seat: Seat, draw: Draw) -> u64 {
         let halving = if seat.rank & 1 == 1 { self.halving } else { 0 };
-        let (varying, opposition, floor) = match seat.position {
-            0 => (self.varying, 0, self.leader_floor - halving),
-            _ => (self.scale, self.opposition, self.follower_floor - halving),
-        };
+        // Masks, because a choice between two fields would become a gather in SIMD code.
+        let leads = if seat.position == 0 { !0 } else { 0 };
+        let varying = self.scale | (self.varying & leads);
+        let opposition = self.opposition & !leads;
+        let floor =
+            self.follower_floor - halving + ((self.leader_floor - self.follower_floor) & leads);
         let (previous, next) = draw.links_among(self.followers, seat, self.jitter);
         let share = ((draw.result & varying) ^ opposition) + floor + next - previous;
         if seat.position <= self.followers { share } else { 0 }

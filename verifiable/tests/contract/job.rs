@@ -1,7 +1,8 @@
 //! A simulated job: every rank's input, and their reduction in plain arithmetic.
 
-use verifiable::plain::{self, Arithmetic};
-use verifiable::{Content, DataType, Encoding, Fp8, Op, Pattern, Source, cpu};
+use half::{bf16, f16};
+use verifiable::plain::Arithmetic;
+use verifiable::{Content, DataType, Encoding, Float8, Fp8, Op, Pattern, Source, cpu};
 
 pub fn encodings() -> impl Iterator<Item = Encoding> {
     let fnuz =
@@ -88,10 +89,54 @@ impl Job {
 
     /// The values of floating elements.
     pub fn values(&self, data: &[u8]) -> Vec<f64> {
-        let value = |bits| {
-            let text = plain::display(self.pattern.encoding, bits);
-            if self.width() == 8 { text.parse() } else { text.parse::<f32>().map(f64::from) }
+        let Encoding { datatype, fp8 } = self.pattern.encoding;
+        let value = |bits: u64| match (datatype, fp8) {
+            (DataType::Double, _) => f64::from_bits(bits),
+            (DataType::Float, _) => f32::from_bits(bits as u32).into(),
+            (DataType::Half, _) => f16::from_bits(bits as u16).into(),
+            (DataType::Bfloat16, _) => bf16::from_bits(bits as u16).into(),
+            (DataType::F8e4m3, Fp8::Ocp) => Float8::<3, false>(bits as u8).to_f32().into(),
+            (DataType::F8e4m3, Fp8::Fnuz) => Float8::<3, true>(bits as u8).to_f32().into(),
+            (DataType::F8e5m2, Fp8::Ocp) => Float8::<2, false>(bits as u8).to_f32().into(),
+            (DataType::F8e5m2, Fp8::Fnuz) => Float8::<2, true>(bits as u8).to_f32().into(),
+            _ => unreachable!("{datatype:?} is an integer"),
         };
-        self.bits(data).into_iter().map(|bits| value(bits).unwrap()).collect()
+        self.bits(data).into_iter().map(value).collect()
+    }
+
+    /// The floating elements nearest to `values`.
+    pub fn encoded(&self, values: &[f64]) -> Vec<u8> {
+        let Encoding { datatype, fp8 } = self.pattern.encoding;
+        let bits = |value: f64, single: f32| match (datatype, fp8) {
+            (DataType::Double, _) => value.to_bits(),
+            (DataType::Float, _) => single.to_bits().into(),
+            (DataType::Half, _) => f16::from_f32(single).to_bits().into(),
+            (DataType::Bfloat16, _) => bf16::from_f32(single).to_bits().into(),
+            (DataType::F8e4m3, Fp8::Ocp) => Float8::<3, false>::from_f32(single).0.into(),
+            (DataType::F8e4m3, Fp8::Fnuz) => Float8::<3, true>::from_f32(single).0.into(),
+            (DataType::F8e5m2, Fp8::Ocp) => Float8::<2, false>::from_f32(single).0.into(),
+            (DataType::F8e5m2, Fp8::Fnuz) => Float8::<2, true>::from_f32(single).0.into(),
+            _ => unreachable!("{datatype:?} is an integer"),
+        };
+        let bytes =
+            |&value: &f64| bits(value, value as f32).to_le_bytes().into_iter().take(self.width());
+        values.iter().flat_map(bytes).collect()
+    }
+
+    /// Holds floating elements to be positive zero or normal.
+    pub fn assert_ordinary(&self, data: &[u8]) {
+        let mantissa_bits = match self.pattern.encoding.datatype {
+            DataType::Double => 52,
+            DataType::Float => 23,
+            DataType::Half => 10,
+            DataType::Bfloat16 => 7,
+            DataType::F8e4m3 => 3,
+            _ => 2,
+        };
+        let sign = 1 << (8 * self.width() - 1);
+        for (bits, value) in self.bits(data).into_iter().zip(self.values(data)) {
+            let normal = value.is_finite() && (bits & !sign) >> mantissa_bits != 0;
+            assert!(bits == 0 || normal, "{value} in {self:?}");
+        }
     }
 }
