@@ -60,9 +60,25 @@ impl Failure {
         self.message.lines().next().unwrap_or_default()
     }
 
-    /// Tells the user, unless they closed the pipe because they had seen enough.
+    /// Whoever closed the pipe had seen enough.
+    pub fn is_worth_telling(&self) -> bool {
+        self.status != Status::Signal(SIGPIPE)
+    }
+
+    /// What `Test failure` lines and the JSON file say. Readers know a run's end by its first words.
+    pub fn summary(&self) -> String {
+        let kind = match self.status {
+            Status::WrongData => "wrong data",
+            Status::GateMissed => "gate missed",
+            Status::TimedOut => "timed out",
+            Status::Signal(_) => "interrupted",
+            _ => "could not run",
+        };
+        format!("{kind}: {}", self.headline())
+    }
+
     pub fn explain(&self) {
-        if self.status != Status::Signal(SIGPIPE) {
+        if self.is_worth_telling() {
             explain(&self.message);
         }
     }

@@ -27,6 +27,10 @@ impl Case {
         self.op.map_or("none", Op::name)
     }
 
+    pub fn with_placement(&self, placement: Placement) -> String {
+        format!("{self}, {}", placement.name().replace('_', " "))
+    }
+
     pub fn root_or_minus_one(&self) -> i64 {
         self.root.map_or(-1, i64::from)
     }

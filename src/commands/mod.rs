@@ -1,5 +1,6 @@
 //! The companion command, `busbw`.
 
+pub mod benchmark;
 mod check;
 mod compare;
 mod convert;
@@ -8,7 +9,7 @@ mod report;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Runs, checks, compares and plots benchmarks of collective operations.
 #[derive(Parser)]
@@ -20,6 +21,8 @@ pub struct Companion {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run several collectives in one launch, with one communicator
+    Run(Box<benchmark::Run>),
     /// Judge saved results against limits, rules or a baseline
     Check(check::Check),
     /// Show what changed between two sets of results, and what is noise
@@ -32,7 +35,11 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    crate::failure::exit_code(match Companion::parse().command {
+    let is_benchmark = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let matches = benchmark::matches_or_exit(Companion::command(), is_benchmark);
+    let companion = Companion::from_arg_matches(&matches).expect("they are its own flags");
+    crate::failure::exit_code(match companion.command {
+        Command::Run(run) => run.run(),
         Command::Check(check) => check.run(),
         Command::Compare(compare) => compare.run(),
         Command::Plot(plot) => plot.run(),

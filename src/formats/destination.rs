@@ -19,9 +19,11 @@ pub fn create_keeping_old(path: &Path) -> Result<File> {
         }
         File::create(path)
     };
-    create().with_context(|| {
-        format!("cannot write {}; name a file in a writable folder", path.display())
-    })
+    create().with_context(|| cannot_write(path))
+}
+
+pub fn cannot_write(path: &Path) -> String {
+    format!("cannot write {} (name a file in a writable folder with free space)", path.display())
 }
 
 fn free_name_beside(path: &Path) -> PathBuf {

@@ -170,7 +170,7 @@ fn the_collective_comes_from_the_log_then_its_command_line_then_the_option() {
 
 #[test]
 fn the_preamble_gives_the_setup() {
-    let notes = "# Injected faults: flip@2 slow@1:20ms\n# Ranks share a device: no fabric\n# Using";
+    let notes = "# Injected faults: flip@2 slow@1:20ms\n# Shared device: no fabric\n# Using";
     let setup = run(&edit(&edit(LOG, "# Using", notes), "backend=nccl", "backend=host")).setup;
     assert_eq!((&*setup.injected, setup.shared_device), ("flip@2 slow@1:20ms", Some(true)));
     assert_eq!(setup.backend.unwrap(), "host");

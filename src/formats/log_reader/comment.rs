@@ -48,7 +48,7 @@ pub fn read<'a>(
         },
         ["Run", "id:", id] => tables.amend(label, |table| table.run_id = id),
         ["Injected", "faults:", ..] => tables.amend(label, |table| table.injected = value()),
-        ["Ranks", "share", "a", "device:", ..] => {
+        ["Shared", "device:", ..] => {
             tables.amend(label, |table| table.shares_device = true);
         }
         ["Another", "collective", "follows"] => {

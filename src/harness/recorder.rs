@@ -1,0 +1,212 @@
+//! The job's first thread turns every thread's report into rows, and decides when to stop.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Instant;
+
+use anyhow::Result;
+use collectives::{Collective, Placement};
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use signal_hook::low_level::signal_name;
+
+use super::Series;
+use super::sweep::Agenda;
+use super::timing::Timing;
+use crate::backend::MemoryUse;
+use crate::diagnosis::{self, Finding};
+use crate::failure::{Failure, Status};
+use crate::output::{Figures, Heading, Outputs, Row};
+use crate::plan::Average;
+use crate::record::Record;
+use crate::session::Session;
+use crate::supervisor::Event;
+
+/// Later failures are only counted, so that a broken run is neither slow nor endless to read.
+const MOST_DIAGNOSES: u32 = 3;
+
+#[derive(Serialize, Deserialize)]
+pub struct Measured {
+    pub timing: Timing,
+    /// The number of the first check that failed in this thread, and what it found.
+    pub first_failure: Option<(u32, Vec<Finding>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub placements: [Measured; 2],
+    pub signal: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stop {
+    Signal,
+    TimeIsUp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Decision {
+    pub stop: Option<Stop>,
+    pub diagnoses: bool,
+}
+
+pub struct Recorder {
+    heading: Arc<Heading>,
+    outputs: Arc<Mutex<Outputs>>,
+    deadline: Option<Instant>,
+    signal: Option<i32>,
+    diagnosed: u32,
+}
+
+impl Recorder {
+    pub fn open(session: &Session) -> Result<Self> {
+        let heading = Arc::new(Heading::of(session));
+        let outputs = Outputs::open(&heading)?;
+        let outputs = Arc::new(Mutex::new(outputs));
+        let cut_short = outputs.clone();
+        session.supervisor.tell(Event::Opened(Box::new(move |failure| {
+            drop(cut_short.lock().unwrap().end(Some(failure.clone())))
+        })));
+        Ok(Self { heading, outputs, deadline: None, signal: None, diagnosed: 0 })
+    }
+
+    pub fn outputs(&self) -> MutexGuard<'_, Outputs> {
+        self.outputs.lock().unwrap()
+    }
+
+    pub fn begin(&mut self, collective: &'static dyn Collective, agenda: &Agenda) -> Result<()> {
+        let sweep = &agenda.sweep;
+        self.deadline = sweep.duration.and_then(|duration| {
+            Instant::now().checked_add(duration / agenda.collectives.len() as u32)
+        });
+        let series = self.heading.plan.pairs(collective).len() * agenda.roots(collective).len();
+        let rows =
+            (series as u64).saturating_mul(sweep.size_count()).saturating_mul(sweep.cycles.into());
+        self.outputs().begin(collective, sweep.max, (!self.heading.plan.is_soak()).then_some(rows))
+    }
+
+    pub fn skip(&mut self, series: &Series, reason: &str) -> Result<()> {
+        let op = if series.collective.reduces() {
+            format!(" {}", series.op.name())
+        } else {
+            String::new()
+        };
+        self.outputs().skip(&format!("{}{op}", series.encoding.datatype.name()), reason)
+    }
+
+    pub fn row(
+        &mut self,
+        series: &Series,
+        size: usize,
+        seed: u64,
+        reports: &[Report],
+    ) -> Result<Decision> {
+        let figures = Placement::BOTH.map(|placement| {
+            let measured =
+                reports.iter().map(|report| &report.placements[placement as usize]).collect_vec();
+            self.combine(series, size, seed, placement, &measured)
+        });
+        self.outputs().row(&Row { asked: size.into(), figures })?;
+        self.signal = reports.iter().find_map(|report| report.signal);
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        let stop = self.signal.map(|_| Stop::Signal).or(is_late.then_some(Stop::TimeIsUp));
+        Ok(Decision { stop, diagnoses: self.diagnosed < MOST_DIAGNOSES })
+    }
+
+    fn combine(
+        &mut self,
+        series: &Series,
+        size: usize,
+        seed: u64,
+        placement: Placement,
+        threads: &[&Measured],
+    ) -> Figures {
+        let Heading { plan, setup, roster, .. } = &*self.heading;
+        let (options, ranks) = (&plan.options, setup.ranks.expect("a live run knows its ranks"));
+        let shape = series.collective.shape(&plan.problem(ranks, size, series.encoding.datatype));
+        let times = threads.iter().map(|thread| thread.timing.time);
+        let time = match options.method.average {
+            Average::First => threads[0].timing.time,
+            Average::Mean => times.clone().sum::<f64>() / threads.len() as f64,
+            Average::Min => times.clone().fold(f64::INFINITY, f64::min),
+            Average::Max => times.clone().fold(0.0, f64::max),
+        };
+        // A clock too coarse to see an empty operation must not make a bandwidth infinite.
+        let algbw = series.collective.counted_bytes(&shape) as f64 / time.max(1e-3) / 1e3;
+
+        let failures = threads
+            .iter()
+            .filter_map(|thread| thread.first_failure.as_ref())
+            .min_set_by_key(|(number, _)| *number);
+        let findings = failures.iter().flat_map(|(_, findings)| findings).collect_vec();
+        let is_checked = options.method.checks > 0 && series.is_checked(placement);
+        let of_each_rank =
+            times.flat_map(|time| std::iter::repeat_n(time, options.ranks.per_thread as usize));
+        let record = Record {
+            case: series.case(&shape),
+            placement,
+            time_us: Some(time),
+            cpu_time_us: options.output.cpu_time.then_some(threads[0].timing.time_to_issue),
+            algbw_gb_s: algbw,
+            busbw_gb_s: algbw * series.collective.bus_factor(ranks),
+            wrong: is_checked.then(|| findings.iter().map(|finding| finding.wrong).sum()),
+            measured_at: Some(Timestamp::now()),
+            rank_times_us: of_each_rank.filter(|_| options.method.per_rank).collect(),
+        };
+        let explanation = (!findings.is_empty()).then(|| {
+            self.diagnosed = self.diagnosed.saturating_add(1);
+            let command = plan.command_to_repeat(&record.case, size.into(), seed);
+            diagnosis::explain(&record, &findings, roster, &command)
+        });
+        let slowest_of_process = |process: &[&Measured]| {
+            let iterations = 0..process[0].timing.iterations.len();
+            iterations
+                .map(|index| {
+                    process.iter().map(|thread| thread.timing.iterations[index]).fold(0.0, f64::max)
+                })
+                .collect()
+        };
+        Figures {
+            record,
+            failed_checks: failures.len() as u64,
+            explanation,
+            iterations_of_processes: threads
+                .chunks(options.ranks.threads as usize)
+                .filter(|_| options.method.per_iteration)
+                .map(slowest_of_process)
+                .collect(),
+            lateness_us: threads
+                .iter()
+                .flat_map(|thread| &thread.timing.lateness)
+                .copied()
+                .collect(),
+        }
+    }
+
+    pub fn conclude(&mut self, memory: Vec<MemoryUse>, another_follows: bool) -> Result<()> {
+        let most = memory.into_iter().reduce(|a, b| MemoryUse {
+            communicator: a.communicator.max(b.communicator),
+            buffers: a.buffers.max(b.buffers),
+            operations: a.operations.max(b.operations),
+        });
+        self.outputs().conclude(most, another_follows)
+    }
+
+    /// Closes the outputs, and says how the run ended.
+    pub fn finish(&mut self) -> Result<Status> {
+        let interruption = self.signal.map(|signal| {
+            let name = signal_name(signal).unwrap_or("a signal");
+            Failure::new(
+                Status::Signal(signal),
+                format!(
+                    "{name} stopped the run; the results so far are kept, and marked as incomplete"
+                ),
+            )
+        });
+        let failure = self.outputs().end(interruption)?;
+        Ok(failure
+            .inspect(Failure::explain)
+            .inspect(crate::output::announce_failure)
+            .map_or(Status::Passed, |failure| failure.status))
+    }
+}

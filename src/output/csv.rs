@@ -1,0 +1,43 @@
+//! `--csv`.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::{Heading, Row, Sink, Totals};
+use crate::failure::Failure;
+use crate::formats::csv_writer::CsvWriter;
+use crate::formats::destination::{cannot_write, create_keeping_old};
+use crate::record::End;
+
+/// Unbuffered, so that a killed run loses no finished row.
+pub struct Csv {
+    heading: Arc<Heading>,
+    path: PathBuf,
+    writer: CsvWriter<File>,
+}
+
+impl Csv {
+    pub fn create(path: &Path, heading: Arc<Heading>) -> Result<Self> {
+        let writer =
+            CsvWriter::new(create_keeping_old(path)?).with_context(|| cannot_write(path))?;
+        Ok(Self { heading, path: path.into(), writer })
+    }
+}
+
+impl Sink for Csv {
+    fn row(&mut self, row: &Row) -> Result<()> {
+        let written = row
+            .figures
+            .iter()
+            .try_for_each(|figures| self.writer.record(&self.heading.setup, &figures.record));
+        written.with_context(|| cannot_write(&self.path))
+    }
+
+    fn end(&mut self, _: &Totals, failure: Option<&Failure>) -> Result<()> {
+        let end = failure.map_or(End::Complete, |failure| failure.status.end());
+        self.writer.end_run(end).with_context(|| cannot_write(&self.path))
+    }
+}

@@ -1,0 +1,182 @@
+//! Who each rank is, and which device it takes.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Device;
+use crate::failure::usage;
+use crate::plan::{BackendKind, Plan, Terms};
+use crate::units::rank_list;
+
+/// What a process says of itself when the job begins.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Introduction {
+    pub host: String,
+    pub pid: u32,
+    pub terms: Terms,
+    pub visible: Vec<Device>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Member {
+    /// In the whole job, whatever groups it is split into.
+    pub rank: u32,
+    pub group: u32,
+    pub host: String,
+    pub pid: u32,
+    pub device: Device,
+    /// The ranks that use the device, this one included.
+    pub sharers: u32,
+}
+
+/// Successive ranks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Roster {
+    pub members: Vec<Member>,
+}
+
+impl Roster {
+    /// Checks that the processes make one job, and gives each rank a device.
+    pub fn draw_up(plan: &Plan, processes: &[Introduction]) -> Result<Self> {
+        let (ranks_each, kind) = (plan.ranks_per_process(), plan.options.ranks.backend);
+        let may_share = plan.options.ranks.share_device || !kind.uses_gpus();
+        let first = &processes[0];
+        // Processes that see the same devices divide them. One that sees its own takes from the start.
+        fn view(process: &Introduction) -> (&str, Vec<&str>) {
+            (&process.host, process.visible.iter().map(|device| device.identity.as_str()).collect())
+        }
+        let (viewers, mut seated) = (processes.iter().counts_by(view), HashMap::new());
+        let mut members = Vec::new();
+        for (process, introduction) in (0..).zip(processes) {
+            let Introduction { host, pid, terms, visible } = introduction;
+            let rank = process * ranks_each;
+            if let Some((name, own, other)) = first.terms.first_difference(terms) {
+                return Err(usage(format!(
+                    "{name} is {other} for rank {rank} (host {host}), but {own} for rank 0 (host {}); make it the same everywhere",
+                    first.host
+                )));
+            }
+            if kind == BackendKind::Host && *host != first.host {
+                return Err(usage(format!(
+                    "--backend host works within one machine, but this job has hosts {} and {host}; use --backend mpi",
+                    first.host
+                )));
+            }
+            let earlier: &mut u32 = seated.entry(view(introduction)).or_default();
+            let start = plan.variables.first_device.unwrap_or(*earlier);
+            *earlier += ranks_each;
+            let needed = plan
+                .variables
+                .first_device
+                .map_or(viewers[&view(introduction)] as u32 * ranks_each, |first| {
+                    first.saturating_add(ranks_each)
+                });
+            ensure!(
+                may_share || needed as usize <= visible.len(),
+                "ranks of host {host} need {needed} GPUs, but only {} can be seen; lower -g, -t or the processes for each node, \
+                 check CUDA_VISIBLE_DEVICES, or add --share-device",
+                visible.len()
+            );
+            let group = plan.variables.split.group_of(process);
+            members.extend((0..ranks_each).map(|local| {
+                let device = visible[(start as usize + local as usize) % visible.len()].clone();
+                Member {
+                    rank: rank + local,
+                    group,
+                    host: host.clone(),
+                    pid: *pid,
+                    device,
+                    sharers: 1,
+                }
+            }));
+        }
+        let place = |member: &Member| (member.host.clone(), member.device.identity.clone());
+        let sharers = members.iter().counts_by(place);
+        members.iter_mut().for_each(|member| member.sharers = sharers[&place(member)] as u32);
+        let roster = Self { members };
+        if let Some(crowded) = roster.members.iter().find(|member| member.sharers > 1 && !may_share)
+        {
+            let ranks = roster
+                .members
+                .iter()
+                .filter(|member| place(member) == place(crowded))
+                .map(|member| member.rank);
+            bail!(
+                "{} would use one GPU; unset NCCL_TESTS_DEVICE, give them different CUDA_VISIBLE_DEVICES, or add --share-device",
+                roster.name(&ranks.collect_vec())
+            );
+        }
+        Ok(roster)
+    }
+
+    /// Such as `rank 4 (host a, device 0)`, or `ranks 0-15 (hosts a, b)`. The ranks must rise.
+    pub fn name(&self, ranks: &[u32]) -> String {
+        self.try_name(ranks).unwrap_or_else(|| rank_list(ranks.iter().copied()))
+    }
+
+    pub fn try_name(&self, ranks: &[u32]) -> Option<String> {
+        const MOST_HOSTS: usize = 4;
+        let member =
+            |rank: &u32| self.members.get(rank.checked_sub(self.members[0].rank)? as usize);
+        let members: Vec<_> = ranks.iter().map(member).collect::<Option<_>>()?;
+        let hosts = members.iter().map(|member| &member.host).unique().collect_vec();
+        let place = match (&members[..], &hosts[..]) {
+            ([member], _) => format!("host {}, device {}", member.host, member.device.index),
+            (_, [host]) => format!("host {host}"),
+            _ if hosts.len() <= MOST_HOSTS => format!("hosts {}", hosts.iter().join(", ")),
+            _ => format!(
+                "hosts {} and {} more",
+                hosts[..MOST_HOSTS].iter().join(", "),
+                hosts.len() - MOST_HOSTS
+            ),
+        };
+        Some(format!("{} ({place})", rank_list(ranks.iter().copied())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Selection;
+
+    /// Each process is a host and the GPUs that it sees; the result is each rank's GPU.
+    fn gpus_taken(flags: &str, processes: &[(&str, &str)]) -> Result<String> {
+        let options = crate::commands::benchmark::options_from(flags);
+        let plan = Plan::new(Selection::Binary(&collectives::AllReduce), options)?;
+        let device =
+            |(index, id): (usize, char)| Device { index, identity: id.into(), ..Device::default() };
+        let introduce = |&(host, gpus): &(&str, &str)| Introduction {
+            host: host.into(),
+            pid: 1,
+            terms: plan.terms(),
+            visible: gpus.chars().enumerate().map(device).collect(),
+        };
+        let roster = Roster::draw_up(&plan, &processes.iter().map(introduce).collect_vec())?;
+        Ok(roster.members.into_iter().map(|member| member.device.identity).collect())
+    }
+
+    #[test]
+    fn ranks_divide_the_gpus_that_they_see() {
+        assert_eq!(
+            gpus_taken("-g 2", &[("a", "ABCD"), ("b", "EFGH"), ("a", "ABCD")]).unwrap(),
+            "ABEFCD"
+        );
+        assert_eq!(gpus_taken("", &[("a", "C"), ("a", "A"), ("a", "B")]).unwrap(), "CAB");
+        assert_eq!(
+            gpus_taken("", &[("a", "AB"), ("a", "CD"), ("a", "AB"), ("a", "CD")]).unwrap(),
+            "ACBD"
+        );
+        assert_eq!(gpus_taken("-g 5 --share-device", &[("a", "AB")]).unwrap(), "ABABA");
+    }
+
+    #[test]
+    fn too_few_gpus_is_an_error_with_both_counts() {
+        let error = gpus_taken("-g 2", &[("a", "ABC"), ("a", "ABC")]).unwrap_err().to_string();
+        assert!(error.contains("need 4 GPUs, but only 3"), "{error}");
+        let error = gpus_taken("", &[("a", "AB"), ("a", "A")]).unwrap_err().to_string();
+        assert!(error.contains("ranks 0-1 (host a) would use one GPU"), "{error}");
+    }
+}

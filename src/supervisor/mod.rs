@@ -1,0 +1,145 @@
+//! The one thread that may end a job early: for an error, a lost rank, a hang or a signal.
+//!
+//! Every process has one. That of the first process judges, explains and tells the others.
+
+mod board;
+mod hang;
+mod monitor;
+
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+pub use board::{Board, Phase, Pulse};
+
+use crate::failure::{Failure, Status};
+use crate::roster::Roster;
+use crate::world::{Launcher, Link};
+
+/// How long the job may go without progress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// Ten minutes, on top of what a long timed loop is expected to take.
+    Default,
+    Limit(Duration),
+    Endless,
+}
+
+impl Patience {
+    pub fn limit(self) -> Option<Duration> {
+        match self {
+            Self::Default => Some(Duration::from_secs(600)),
+            Self::Limit(limit) => Some(limit),
+            Self::Endless => None,
+        }
+    }
+}
+
+/// What supervisors say to each other.
+#[derive(Serialize, Deserialize)]
+pub enum Notice {
+    Failed(Failure),
+    Abort(Failure),
+    RollCall,
+    Present(hang::Answer),
+}
+
+/// Finishes the output files if the job ends early.
+type CloseOutput = Box<dyn FnOnce(&Failure) + Send>;
+
+pub enum Event {
+    Placed {
+        process: u32,
+    },
+    Linked {
+        process: u32,
+        host: String,
+        link: Arc<Link>,
+    },
+    /// Who the ranks are: all of them in the first process, and its own in the others.
+    Named(Arc<Roster>),
+    Opened(CloseOutput),
+    /// From now on, the workers answer a first signal at the end of a row.
+    Measuring,
+    Heard {
+        from: u32,
+        notice: Notice,
+    },
+    Lost {
+        process: u32,
+    },
+    Failed(Failure),
+    Signalled(i32),
+    Parted,
+}
+
+#[derive(Clone)]
+pub struct Supervisor {
+    events: mpsc::Sender<Event>,
+    board: Arc<Board>,
+    signal: Arc<AtomicI32>,
+    patience: Patience,
+}
+
+impl Supervisor {
+    pub fn start(launcher: &Launcher, ranks: u32, patience: Patience) -> Result<Self> {
+        let (events, inbox) = mpsc::channel();
+        let supervisor =
+            Self { events, board: Arc::new(Board::new(ranks)), signal: Arc::default(), patience };
+        let monitor = monitor::Monitor::new(supervisor.clone(), launcher, ranks);
+        thread::Builder::new().spawn(move || monitor.run(inbox))?;
+
+        let (mut signals, listener) = (Signals::new([SIGINT, SIGTERM])?, supervisor.clone());
+        thread::Builder::new().spawn(move || {
+            signals.forever().for_each(|signal| listener.tell(Event::Signalled(signal)))
+        })?;
+
+        let witness = supervisor.clone();
+        std::panic::set_hook(Box::new(move |panic| {
+            witness.fail(Failure::new(
+                Status::CouldNotRun,
+                format!("a fault in busbw itself; please report it: {panic}"),
+            ))
+        }));
+        Ok(supervisor)
+    }
+
+    pub fn tell(&self, event: Event) {
+        let _ = self.events.send(event);
+    }
+
+    pub fn board(&self) -> &Board {
+        &self.board
+    }
+
+    pub fn limit(&self) -> Option<Duration> {
+        self.patience.limit()
+    }
+
+    /// The signal that asked this process to stop, if one has.
+    pub fn signal(&self) -> Option<i32> {
+        Some(self.signal.load(Ordering::Relaxed)).filter(|&signal| signal != 0)
+    }
+
+    /// Ends the whole job. Nothing is dropped on the way, since dropping may wait for other ranks.
+    pub fn fail(&self, failure: impl Into<Failure>) -> ! {
+        self.tell(Event::Failed(failure.into()));
+        Self::await_the_end()
+    }
+
+    pub fn or_fail<T>(&self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| self.fail(error))
+    }
+
+    pub fn await_the_end() -> ! {
+        loop {
+            thread::park();
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! The supervisor's loop.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use signal_hook::low_level::{exit, signal_name};
+
+use super::hang::{self, Answer};
+use super::{CloseOutput, Event, Notice, Patience, Phase, Supervisor};
+use crate::failure::{Failure, Status, explain};
+use crate::output::announce_failure;
+use crate::roster::Roster;
+use crate::units::rank_list;
+use crate::world::{Launcher, Link, Message, host_name};
+
+const TICK: Duration = Duration::from_millis(100);
+/// How long a process has to answer, and the output to close.
+const REPLY_TIME: Duration = Duration::from_secs(2);
+/// A rank's death can show as a library error in its peers just before its link closes.
+const TIME_FOR_FIRST_CAUSE: Duration = Duration::from_millis(200);
+/// `timeout` and some launchers send one signal twice.
+const SAME_SIGNAL: Duration = Duration::from_millis(250);
+
+struct Peer {
+    host: String,
+    link: Arc<Link>,
+    answer: Option<Answer>,
+}
+
+pub struct Monitor {
+    supervisor: Supervisor,
+    process: u32,
+    ranks_each: u32,
+    /// Of many processes, only one for each host repeats why the job ends.
+    speaks: bool,
+    peers: BTreeMap<u32, Peer>,
+    roster: Option<Arc<Roster>>,
+    close_output: Option<CloseOutput>,
+    measuring: bool,
+    /// Time awake, so that a job that was suspended as a whole is not taken to hang.
+    clock: Duration,
+    progress: (u64, Duration),
+    /// When the first process was last heard; in that process, when any other last made progress.
+    last_word: Duration,
+    last_roll_call: Duration,
+    final_roll_call: bool,
+    signalled: Option<Duration>,
+    /// A failure, and when to act on it unless its cause turns up first.
+    pending: Option<(Failure, Duration)>,
+}
+
+impl Monitor {
+    pub fn new(supervisor: Supervisor, launcher: &Launcher, ranks_each: u32) -> Self {
+        Self {
+            supervisor,
+            process: launcher.process,
+            ranks_each,
+            speaks: launcher.processes <= 16 || launcher.local_rank.is_none_or(|local| local == 0),
+            peers: BTreeMap::new(),
+            roster: None,
+            close_output: None,
+            measuring: false,
+            clock: Duration::ZERO,
+            progress: (0, Duration::ZERO),
+            last_word: Duration::ZERO,
+            last_roll_call: Duration::ZERO,
+            final_roll_call: false,
+            signalled: None,
+            pending: None,
+        }
+    }
+
+    pub fn run(mut self, events: mpsc::Receiver<Event>) {
+        let mut woke = Instant::now();
+        loop {
+            let event = events.recv_timeout(TICK);
+            self.clock += std::mem::replace(&mut woke, Instant::now()).elapsed().min(TICK * 5);
+            let progress = self.supervisor.board.progress();
+            if progress != self.progress.0 {
+                self.progress = (progress, self.clock);
+            }
+            if let Ok(event) = event {
+                self.handle(event);
+            }
+            if let Some((failure, _)) = self.pending.take_if(|(_, due)| self.clock >= *due) {
+                self.end(failure);
+            }
+            if let Some(limit) = self.supervisor.limit().filter(|_| self.pending.is_none()) {
+                self.watch(limit);
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Placed { process } => self.process = process,
+            Event::Linked { process, host, link } => {
+                self.last_word = self.clock;
+                // A second claim to a rank ends the job, and both claimants must hear of it.
+                let key = if self.peers.contains_key(&process) { u32::MAX } else { process };
+                self.peers.insert(key, Peer { host, link, answer: None });
+            }
+            Event::Named(roster) => self.roster = Some(roster),
+            Event::Opened(close) => self.close_output = Some(close),
+            Event::Measuring => self.measuring = true,
+            Event::Heard { from, notice } => self.hear(from, notice),
+            Event::Lost { process } => {
+                let message = format!(
+                    "{} ended without a word\nIt crashed, was killed or lost its network; see its output and its host's kernel log.",
+                    self.name_process(process)
+                );
+                let own =
+                    self.pending.take().filter(|_| self.process != 0).map(|(failure, _)| failure);
+                self.end(own.unwrap_or(Failure::new(Status::CouldNotRun, message)))
+            }
+            Event::Failed(failure) => self.fail(failure),
+            Event::Signalled(signal) => self.answer_signal(signal),
+            Event::Parted => self.peers.clear(),
+        }
+    }
+
+    fn hear(&mut self, from: u32, notice: Notice) {
+        match notice {
+            Notice::Failed(failure) => {
+                _ = self.pending.get_or_insert((failure, self.clock + TIME_FOR_FIRST_CAUSE))
+            }
+            Notice::Abort(failure) => {
+                if self.speaks && failure.is_worth_telling() {
+                    explain(&format!("stopping: {}", failure.headline()));
+                }
+                exit(failure.status.code().into())
+            }
+            Notice::RollCall => {
+                self.last_word = self.clock;
+                self.tell_peers(Notice::Present(self.own_answer()));
+            }
+            Notice::Present(answer) => {
+                self.last_word = self.last_word.max(self.clock.saturating_sub(answer.stalled));
+                self.peers.entry(from).and_modify(|peer| peer.answer = Some(answer));
+            }
+        }
+    }
+
+    fn fail(&mut self, mut failure: Failure) {
+        if self.peers.is_empty() {
+            self.end(failure);
+        }
+        if failure.status == Status::CouldNotRun && !failure.message.starts_with("rank") {
+            failure.message = format!("{}: {}", self.name_process(self.process), failure.message);
+        }
+        if self.process != 0 {
+            self.tell_peers(Notice::Failed(failure.clone()));
+        }
+        let wait = if self.process == 0 { TIME_FOR_FIRST_CAUSE } else { REPLY_TIME * 2 };
+        self.pending.get_or_insert((failure, self.clock + wait));
+    }
+
+    fn answer_signal(&mut self, signal: i32) {
+        let first = *self.signalled.get_or_insert(self.clock);
+        self.supervisor.signal.store(signal, Ordering::Relaxed);
+        if !self.measuring || self.clock - first > SAME_SIGNAL {
+            let failure = Failure::new(
+                Status::Signal(signal),
+                format!("{} ended the run", signal_name(signal).unwrap_or("a signal")),
+            );
+            if self.process != 0 {
+                self.tell_peers(Notice::Failed(failure.clone()));
+                thread::sleep(TIME_FOR_FIRST_CAUSE * 2);
+            }
+            self.end(failure);
+        }
+    }
+
+    fn own_answer(&self) -> Answer {
+        let board = &self.supervisor.board;
+        let expected = if self.supervisor.patience == Patience::Default {
+            board.expected()
+        } else {
+            Duration::ZERO
+        };
+        Answer {
+            stalled: (self.clock - self.progress.1).saturating_sub(expected),
+            case: board.case(),
+            ranks: board.whereabouts(),
+        }
+    }
+
+    fn watch(&mut self, limit: Duration) {
+        let own = self.own_answer();
+        // The rendezvous has its own deadline, and knows who is missing.
+        let is_joining = own.ranks[0].phase == Phase::Joining;
+        let quiet = own.stalled.min(self.clock - self.last_word);
+        if self.process != 0 && !self.peers.is_empty() {
+            // The second process speaks before the rest, whom a launcher then stops.
+            if quiet > limit + REPLY_TIME * (1 + self.process.min(2)) {
+                self.time_out(limit, vec![None, Some(own)], true);
+            }
+        } else if quiet <= limit || is_joining {
+            self.final_roll_call = false;
+            if self.clock - self.last_roll_call > limit / 4 {
+                self.call_roll();
+            }
+        } else if !self.final_roll_call {
+            self.final_roll_call = true;
+            self.call_roll();
+        } else if self.peers.values().all(|peer| peer.answer.is_some())
+            || self.clock - self.last_roll_call > REPLY_TIME
+        {
+            let answers =
+                [Some(own)].into_iter().chain(self.peers.values().map(|peer| peer.answer.clone()));
+            self.time_out(limit, answers.collect(), false);
+        }
+    }
+
+    fn call_roll(&mut self) {
+        self.last_roll_call = self.clock;
+        self.peers.values_mut().for_each(|peer| peer.answer = None);
+        self.tell_peers(Notice::RollCall);
+    }
+
+    /// The last of `answers` is this process's own if `first_is_silent`, and else the first is.
+    fn time_out(
+        &mut self,
+        limit: Duration,
+        answers: Vec<Option<Answer>>,
+        first_is_silent: bool,
+    ) -> ! {
+        let own_slot = u32::from(first_is_silent);
+        let actual = |rank: u32| match rank / self.ranks_each == own_slot {
+            true => self.process * self.ranks_each + rank % self.ranks_each,
+            false => rank,
+        };
+        let name = |ranks: &[u32]| self.name(&ranks.iter().copied().map(actual).collect_vec());
+        self.end(Failure::new(
+            Status::TimedOut,
+            hang::explain(limit, &answers, self.ranks_each, name),
+        ))
+    }
+
+    fn name_process(&self, process: u32) -> String {
+        self.name(&(process * self.ranks_each..(process + 1) * self.ranks_each).collect_vec())
+    }
+
+    fn name(&self, ranks: &[u32]) -> String {
+        let named = self.roster.as_ref().and_then(|roster| roster.try_name(ranks));
+        named.unwrap_or_else(|| {
+            let host_of = |rank: &u32| {
+                self.peers
+                    .get(&(rank / self.ranks_each))
+                    .map_or_else(host_name, |peer| peer.host.clone())
+            };
+            format!(
+                "{} (host {})",
+                rank_list(ranks.iter().copied()),
+                ranks.iter().map(host_of).dedup().take(4).join(", ")
+            )
+        })
+    }
+
+    fn tell_peers(&self, notice: Notice) {
+        let message = Message::Notice(notice);
+        self.peers.values().for_each(|peer| drop(peer.link.send(&message)));
+    }
+
+    /// Leaves without the libraries' exit handlers, which may block; the kernel frees the devices.
+    fn end(&mut self, failure: Failure) -> ! {
+        let code = failure.status.code().into();
+        // Standard output may be a full pipe, and a peer's socket too.
+        let _ = thread::Builder::new().spawn(move || {
+            thread::sleep(REPLY_TIME * 2);
+            exit(code)
+        });
+        if self.speaks || self.process <= 1 || self.peers.is_empty() {
+            failure.explain();
+            announce_failure(&failure);
+        }
+        if let Some(close) = self.close_output.take() {
+            close(&failure);
+        }
+        if self.process == 0 {
+            self.tell_peers(Notice::Abort(failure));
+        }
+        exit(code)
+    }
+}
