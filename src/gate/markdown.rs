@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::verdict::Verdict;
 
 pub fn render(verdict: &Verdict) -> String {
-    let names_runs = verdict.findings().iter().any(|finding| !finding.run.is_empty());
+    let names_runs = verdict.has_several_runs();
     let line = |[result, run, rule, found]: [&str; 4]| {
         let cells = [Some(result), names_runs.then_some(run), Some(rule), Some(found)];
         format!("| {} |\n", cells.into_iter().flatten().map(text).join(" | "))

@@ -109,6 +109,10 @@ impl Verdict {
         &self.findings
     }
 
+    pub fn has_several_runs(&self) -> bool {
+        !self.findings.iter().map(|finding| &finding.run).filter(|run| !run.is_empty()).all_equal()
+    }
+
     pub fn headline(&self) -> String {
         let judged = self.findings.iter().filter(|finding| finding.outcome != Outcome::Noted);
         let checks = counted(judged.count(), "check");

@@ -124,7 +124,8 @@ impl Names {
                 FILE
             });
         }
-        let is_general = |warning: &&str| all.iter().all(|it| it.warnings.contains(warning));
+        let warned = all.iter().flat_map(|series| series.warnings.iter().copied()).counts();
+        let is_general = |warning: &&str| warned[warning] == all.len();
         let labels = all.iter().map(|series| {
             let label = pick(series, &telling).join(", ");
             let label = if label.is_empty() { series.collective().into() } else { label };

@@ -18,7 +18,8 @@ pub fn section(all: &[Series], names: &Names) -> Option<Section> {
 
 fn series_table(series: &Series) -> Markup {
     let rows = series.tally.rows.iter().collect_vec();
-    let has_repeats = rows.iter().any(|(_, figures)| figures.busbw_gb_s.count() > 1);
+    // Several small sizes may be rounded down to 0, and those are no repeats.
+    let has_repeats = rows.iter().any(|(row, it)| row.moves_data() && it.busbw_gb_s.count() > 1);
     let header = html! {
         tr {
             th.number rowspan="2" { "Size" }

@@ -12,18 +12,19 @@ pub fn section(verdict: &Verdict) -> Section {
     let passed = verdict.status() == Status::Passed;
     let groups =
         verdict.findings().chunk_by(|a, b| a.outcome == b.outcome || a.fails() && b.fails());
+    let names_runs = verdict.has_several_runs();
     let body = html! {
         p.banner.failed[!passed].passed[passed && verdict.has_rules()] { (verdict.headline()) }
         @if verdict.findings().len() <= MOST_UNFOLDED {
-            (findings(verdict.findings()))
+            (findings(verdict.findings(), names_runs))
         } @else {
             @for group in groups {
                 @if group[0].fails() {
-                    (findings(group))
+                    (findings(group, names_runs))
                 } @else {
                     details {
                         summary { @if group[0].outcome == Outcome::Noted { "Notes" } @else { "Passed" } " (" (group.len()) ")" }
-                        (findings(group))
+                        (findings(group, names_runs))
                     }
                 }
             }
@@ -32,12 +33,12 @@ pub fn section(verdict: &Verdict) -> Section {
     Section { id: "verdict", title: "Verdict", body }
 }
 
-fn findings(findings: &[Finding]) -> Markup {
+fn findings(findings: &[Finding], names_runs: bool) -> Markup {
     let rows = html! {
         @for finding in findings {
             tr {
                 td.bad[finding.fails()].good[finding.outcome == Outcome::Passed] { (finding.outcome.word()) }
-                td.name { (finding.run) }
+                @if names_runs { td.name { (finding.run) } }
                 td { (finding.rule) }
                 td {
                     @if finding.others.is_empty() {
@@ -49,5 +50,8 @@ fn findings(findings: &[Finding]) -> Markup {
             }
         }
     };
-    table(html! { tr { th { "Result" } th { "Run" } th { "Rule" } th { "Found" } } }, rows)
+    table(
+        html! { tr { th { "Result" } @if names_runs { th { "Run" } } th { "Rule" } th { "Found" } } },
+        rows,
+    )
 }

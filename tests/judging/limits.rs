@@ -253,3 +253,9 @@ fn the_lines_of_a_pass_hold_nothing_that_health_checks_look_for() {
         assert!(!text.contains(word), "`{word}` in {text}");
     }
 }
+
+#[test]
+fn a_gate_can_move_to_the_thread_that_measures() {
+    let gate = prepared("--min-busbw 1");
+    assert!(std::thread::spawn(|| gate.conclude()).join().unwrap().unwrap().has_rules());
+}

@@ -78,13 +78,19 @@ fn noise_is_seldom_called_a_change_anywhere_in_a_sweep() {
 }
 
 #[test]
-fn a_tenth_lost_in_one_row_is_found() {
-    let rates = USUAL.rates(&one_row_slower(), 100);
-    assert!(rates.last_row_slower >= 90.0 && rates.gate_missed >= 99.0, "{rates:?}");
+fn five_repeats_find_a_tenth_lost_in_every_row() {
+    let rates = USUAL.rates(&at_speed(healthy(), 0.9), 50);
+    assert!(rates.sweep_slower > 99.0 && rates.gate_missed > 99.0, "{rates:?}");
 }
 
 #[test]
-#[ignore = "minutes unless built with --release; prints the table in docs/gates.md"]
+fn ten_repeats_find_a_tenth_lost_in_one_row() {
+    let rates = Experiment { repeats: (10, 10), ..USUAL }.rates(&one_row_slower(), 50);
+    assert!(rates.last_row_slower > 99.0 && rates.gate_missed > 99.0, "{rates:?}");
+}
+
+#[test]
+#[ignore = "takes minutes; prints the rates in docs/gates.md"]
 fn the_rates_in_the_manual() {
     const TRIALS: u32 = 5000;
     let experiments = [
@@ -112,7 +118,6 @@ fn the_rates_in_the_manual() {
             same.gate_missed,
             one.gate_missed,
         );
-        // Three standard errors of the simulation above 5%.
-        assert!(same.any_change < 5.9, "{same:?}");
+        assert!(same.any_change <= 5.0, "{same:?}");
     }
 }

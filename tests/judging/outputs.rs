@@ -34,7 +34,7 @@ fn names_stay_text_in_junit_and_markdown() {
     assert!(failure.attribute("message").unwrap().ends_with("<b>&\"|[x](y)\u{fffd}\u{fffd}# z"));
     let page = desk.read("m.md");
     assert!(
-        page.starts_with("### Gate missed: 1 of 4 checks failed\n\n| Result | Run |"),
+        page.starts_with("### Gate missed: 1 of 4 checks failed\n\n| Result | Rule |"),
         "{page}"
     );
     assert!(page.contains("\\<b\\>\\&\\\"\\|\\[x\\](y)\u{fffd}\u{fffd}\\# z |\n"), "{page}");

@@ -38,11 +38,7 @@ fn a_sweep_that_starts_above_half_its_peak_says_so() {
 
 #[test]
 fn a_miss_or_wrong_data_is_on_the_page_and_in_the_status() {
-    assert_in(
-        &page(&[healthy()], "--min-busbw 440@8G", 4),
-        "verdict",
-        "MISS|a.csv|busbw at least 440",
-    );
+    assert_in(&page(&[healthy()], "--min-busbw 440@8G", 4), "verdict", "MISS|busbw at least 440");
     let page = page(&[healthy_but(|run| last(run).wrong = Some(5))], "", 3);
     assert_in(&page, "verdict", "Wrong data");
     assert_in(&page, "tables", "437.25|5");
@@ -77,4 +73,15 @@ fn names_stay_text() {
 fn a_log_is_not_taken_for_the_page() {
     let desk = Desk::new().save("a.csv", &[healthy()]).save("b.csv", &[healthy()]);
     desk.busbw("report -o a.csv b.csv").is(2, "must end in .html");
+}
+
+#[test]
+fn rows_of_size_0_are_not_repeats() {
+    assert!(!page(&[doubling("all_gather", 8)], "", 0).contains("Repeats"));
+}
+
+#[test]
+fn a_miss_among_several_runs_names_its_run() {
+    let page = page(&[healthy(), at_speed(healthy(), 0.5)], "--min-busbw 400@8G", 4);
+    assert_in(&page, "verdict", "MISS|a.csv run 2|");
 }
