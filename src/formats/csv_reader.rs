@@ -20,7 +20,7 @@ const RECORD_COLUMNS: [&str; 4] = ["collective", "size", "busbw_gb_s", "wrong"];
 /// Where the header starts, and what separates its names.
 #[derive(Clone, Copy)]
 pub struct Header {
-    offset: usize,
+    pub offset: usize,
     delimiter: u8,
 }
 

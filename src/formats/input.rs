@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use memchr::memmem;
 
 use super::{Reading, csv_reader, json_reader, log_reader};
 use crate::failure::{explain, usage};
@@ -60,12 +61,25 @@ pub fn read_runs(path: &Path, collective: Option<&str>) -> Result<Vec<Run>> {
 pub fn parse_runs(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
     ensure!(!text.trim_start().is_empty(), "it is empty; did the benchmark start?");
     if json_reader::is_json(text) {
-        json_reader::read(text, reading)
-    } else if let Some(header) = csv_reader::find_header(text) {
-        csv_reader::read(text, header, reading)
-    } else {
-        log_reader::read(text, reading)
+        return json_reader::read(text, reading);
     }
+    // Neither reader may skip the other's results as a title or as noise.
+    let mixed = "it has CSV or JSON results after other text; pass each as a file of its own";
+    if let Some(header) = csv_reader::find_header(text) {
+        ensure!(
+            log_reader::read(&text[..header.offset], reading).is_ok_and(|runs| runs.is_empty()),
+            mixed
+        );
+        return csv_reader::read(text, header, reading);
+    }
+    let signs = ["algbw_gb_s,busbw_gb_s", "\"aggregated_iterations\":"];
+    ensure!(
+        signs.iter().all(|sign| memmem::find(text.as_bytes(), sign.as_bytes()).is_none()),
+        mixed
+    );
+    let runs = log_reader::read(text, reading)?;
+    ensure!(!runs.is_empty(), "found no results; expected a log of a *_perf run, its CSV or JSON");
+    Ok(runs)
 }
 
 /// Reads UTF-8, or UTF-16 behind a byte order mark. `-` is standard input.

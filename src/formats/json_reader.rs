@@ -112,13 +112,16 @@ impl Report {
 
     fn setup(&self) -> Setup {
         let own = |name| self.variable(name).filter(|_| self.is_ours());
+        let listed = self.config.as_ref().map(Config::setup).unwrap_or_default();
+        let uses_gpus = own("BUSBW_BACKEND").is_none_or(|backend| backend == "nccl");
         Setup {
+            shared_device: if uses_gpus { listed.shared_device } else { Some(false) },
             run_id: own("BUSBW_RUN_ID").unwrap_or_default(),
             backend: own("BUSBW_BACKEND").or(Some("nccl".into())),
             library_version: own("BUSBW_LIBRARY")
                 .or(self.nccl_version.and_then(field::nccl_version)),
             injected: own("BUSBW_INJECTED").unwrap_or_default(),
-            ..self.config.as_ref().map(Config::setup).unwrap_or_default()
+            ..listed
         }
     }
 

@@ -1,9 +1,6 @@
 use std::io::Write;
 use std::process::{Command, Output, Stdio};
 
-use busbw::record::End;
-use itertools::Itertools;
-
 use crate::*;
 
 fn convert() -> Command {

@@ -1,6 +1,3 @@
-use busbw::record::End;
-use itertools::Itertools;
-
 use crate::*;
 
 fn with_decimal_commas(csv: &str) -> String {

@@ -1,5 +1,3 @@
-use busbw::record::End;
-
 use crate::*;
 
 fn with_error(json: &str, error: &str) -> String {
@@ -47,6 +45,13 @@ fn one_listed_device_stands_for_its_whole_process() {
     let listed = keep_lines(&foreign_json(), |line| !line.contains("0000:43:00"));
     let listed = edit(&listed, "\"},\n    ]", "\"}]");
     assert_eq!(run(&listed).setup, run(&foreign_log()).setup);
+}
+
+#[test]
+fn only_gpus_count_as_shared_devices() {
+    let shared = edit(JSON, "0000:43:00", "0000:1b:00");
+    assert_eq!(run(&shared).setup.shared_device, Some(true));
+    assert_eq!(run(&edit(&shared, "=nccl", "=host")).setup.shared_device, Some(false));
 }
 
 #[test]

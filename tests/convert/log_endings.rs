@@ -1,6 +1,3 @@
-use busbw::record::End;
-use itertools::Itertools;
-
 use crate::*;
 
 const LAST_HALF: &str = "  42842.6  200.50  300.75       0\n";
@@ -25,6 +22,7 @@ fn a_failure_line_tells_how_the_run_ended() {
         assert_eq!(run(&format!("{}{line}\n", without_footer(LOG))).end, end, "{line}");
     }
     assert_eq!(run(&format!("{LOG}# Test failure: gate missed\n")).end, End::Complete);
+    assert_eq!(run(&format!("{LOG}+ grep 'Test failure' log\n")).end, End::Complete);
     assert_eq!(ends(&format!("a: Test NCCL failure x:1\n{LOG}")), [End::Failed, End::Complete]);
 }
 
@@ -32,6 +30,7 @@ fn a_failure_line_tells_how_the_run_ended() {
 fn wrong_data_is_in_the_records_or_fails_the_run() {
     let in_footer = edit(LOG, "0 OK", "1 FAILED");
     assert_eq!(run(&in_footer).end, End::Failed);
+    assert_warns(&in_footer, "line 18: only the footer reports wrong data");
     let in_row = edit(&in_footer, "300.75       0", "300.75 1.04858e+06");
     for last_line in ["", "# Test failure: wrong data\n", " .. node-a pid 1: Test failure x:1\n"] {
         let run = run(&format!("{in_row}{last_line}"));
@@ -74,6 +73,13 @@ fn a_log_that_lost_rows_is_cut_off_despite_its_footer() {
         assert_eq!(run(&log).end, End::CutOff);
         assert_warns(&log, "rows are missing");
     }
+}
+
+#[test]
+fn an_old_average_may_cover_threads_that_print_no_rows() {
+    let log = edit(&edit(LOG, "#wrong", "error"), "104.688", "103.5");
+    assert_eq!(run(&log).end, End::CutOff);
+    assert_eq!(run(&edit(&log, "nThread 1", "nThread 2")).end, End::Complete);
 }
 
 #[test]

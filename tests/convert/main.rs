@@ -8,6 +8,7 @@ mod log_rows;
 
 use busbw::formats::{Reading, parse_runs};
 use busbw::record::{End, Run};
+use itertools::Itertools;
 
 /// One run, three ways. Later releases must go on reading these files as they are.
 const LOG: &str = include_str!("../fixtures/run.log");
@@ -95,6 +96,16 @@ fn a_file_cut_at_any_byte_is_complete_only_with_all_its_records() {
             for run in runs.iter().filter(|run| run.end == End::Complete) {
                 assert_eq!(run.records, whole, "{}", &text[..length]);
             }
+        }
+    }
+}
+
+#[test]
+fn joined_files_of_different_formats_are_refused() {
+    let long_log = LOG.repeat(10);
+    for pair in [LOG, &long_log, CSV, JSON].into_iter().permutations(2) {
+        if pair.contains(&CSV) || pair.contains(&JSON) {
+            assert!(read_as(&pair.concat(), None).is_err(), "{pair:?}");
         }
     }
 }

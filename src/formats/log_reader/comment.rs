@@ -36,8 +36,8 @@ pub fn read<'a>(
         ["Collective", "test", "concluded:", program, ..] => tables.amend(label, |table| {
             table.program.get_or_insert(program);
         }),
-        ["nThread" | "nThreads:", ..] => {
-            tables.reach(Stage::Parameters, label)?.has_parameters = true;
+        ["nThread" | "nThreads:", threads, ..] => {
+            tables.reach(Stage::Parameters, label)?.threads = Some(threads);
         }
         ["Rank", ..] => match device(comment, &words) {
             Some(first @ Device { rank: 0, .. }) => {
@@ -68,7 +68,7 @@ pub fn read<'a>(
         ["Out", "of", "bounds", "values", ..] => {
             let table = tables.reach(Stage::Verdict, label)?;
             table.require_whole_rows()?;
-            table.failed_checks = first_number(value());
+            table.failed_checks = first_number(value()).map(|count| (line, count));
             table.ending.reports_wrong_data |= value().contains("FAILED");
         }
         ["Avg", "bus", "bandwidth", ..] => {

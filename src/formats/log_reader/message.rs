@@ -27,8 +27,13 @@ fn failure(text: &str) -> Option<&str> {
     const KINDS: [&str; 5] =
         ["failure", "timeout (", "NCCL failure", "CUDA failure", "HIP failure"];
     let starts = memchr::memchr_iter(b'T', text.as_bytes());
-    let mut messages = starts.filter_map(|at| text[at..].strip_prefix("Test "));
-    messages.find(|message| KINDS.iter().any(|kind| message.starts_with(kind)))
+    let messages = starts.filter_map(|at| text[at..].strip_prefix("Test "));
+    // A script that searches for the words echoes them in quotes.
+    let is_quoted =
+        |message: &&str| message.starts_with("failure'") || message.starts_with("failure\"");
+    messages
+        .filter(|message| !is_quoted(message))
+        .find(|message| KINDS.iter().any(|kind| message.starts_with(kind)))
 }
 
 /// As in `NCCL version 2.4.6+cuda10.0` or `RCCL version : 2.27.7-develop`.

@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use anstream::adapter::strip_str;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use itertools::Itertools;
 
 use self::row::Start;
@@ -62,9 +62,7 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
             table.into_iter().for_each(|table| table.torn_line = Some(line));
         }
     }
-    let runs = tables.into_runs(reading);
-    ensure!(!runs.is_empty(), "found no results; expected a log of a *_perf run, its CSV or JSON");
-    Ok(runs)
+    Ok(tables.into_runs(reading))
 }
 
 /// Terminals leave colours, web pages no-break spaces, and network file systems NULs.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, anyhow};
 
 use super::Line;
-use super::layout::Layout;
+use super::layout::{Check, Layout};
 use super::row::{Progress, Row, Start};
 use crate::formats::devices::{self, Device};
 use crate::formats::ending::Ending;
@@ -33,7 +33,7 @@ pub struct Table<'a> {
     pub program: Option<&'a str>,
     /// The words of the `nccl-tests version` line.
     pub version: &'a str,
-    pub has_parameters: bool,
+    pub threads: Option<&'a str>,
     /// The name and version that the library printed itself.
     pub banner: Option<String>,
     pub run_id: &'a str,
@@ -43,7 +43,7 @@ pub struct Table<'a> {
     pub sole_placement: Option<Placement>,
     pub layout: Option<Layout>,
     /// The footer's count of failed checks.
-    pub failed_checks: Option<u64>,
+    pub failed_checks: Option<(Line<'a>, u64)>,
     pub average: Option<(Line<'a>, f64)>,
     pub ending: Ending,
     /// A last line that stops before it can be told from a row.
@@ -102,7 +102,14 @@ impl<'a> Table<'a> {
         if let Some(line) = self.unfinished.as_ref().map(|row| row.line).or(self.torn_line) {
             reading.warn(format!("{line}: the run stops inside this row: {}", line.quoted()));
         }
-        self.ending.reports_wrong_data |= self.failed_checks > Some(0);
+        if let Some((line, 1..)) = self.failed_checks {
+            self.ending.reports_wrong_data = true;
+            if self.records.iter().all(|record| record.wrong < Some(1)) {
+                reading.warn(format!(
+                    "{line}: only the footer reports wrong data; the run counts as failed"
+                ));
+            }
+        }
         self.ending.is_whole = self.failed_checks.is_some() && self.has_all_rows(reading);
         if self.has_deviations && (self.failed_checks.is_none() || self.ending.reports_wrong_data) {
             self.records.iter_mut().for_each(|record| record.wrong = None);
@@ -115,6 +122,11 @@ impl<'a> Table<'a> {
     /// The tail of a log has a footer too, and only the fast rows. The average gives that away.
     fn has_all_rows(&self, reading: &mut Reading) -> bool {
         let Some((line, stated)) = self.average else { return false };
+        // In the days of the `error` column, each thread added its own unprinted figures.
+        let is_old = self.layout.is_some_and(|layout| layout.check == Check::Deviation);
+        if is_old && self.threads.is_some_and(|threads| threads != "1") {
+            return true;
+        }
         let rates = || self.records.iter().map(|record| record.busbw_gb_s);
         let mean = |sum: f64| sum / self.records.len().max(1) as f64;
         let (found, slack) = (mean(rates().sum()), mean(rates().map(rounding_error).sum()));
@@ -136,7 +148,7 @@ impl<'a> Table<'a> {
         let is_ours = stated("busbw=").is_some();
         Setup {
             run_id: self.run_id.into(),
-            backend: stated("backend=").or(self.has_parameters.then_some("nccl")).map(String::from),
+            backend: stated("backend=").or(self.threads.and(Some("nccl"))).map(String::from),
             library_version: library.or(self.banner.clone()).or_else(compiled),
             shared_device: if is_ours { Some(self.shares_device) } else { listed.shared_device },
             injected: self.injected.into(),
