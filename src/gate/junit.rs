@@ -21,7 +21,8 @@ pub fn render(verdict: &Verdict) -> String {
             testsuite name="busbw" tests=(findings.len()) failures=(failures) errors="0" skipped=(skipped) {
                 @for (finding, name) in findings.iter().zip(names) {
                     "\n"
-                    testcase classname=(if finding.run.is_empty() { "busbw" } else { &finding.run }) name=(name) {
+                    @let class = if finding.run.is_empty() { "busbw" } else { &finding.run };
+                    testcase classname=(class) name=(name) {
                         @match finding.outcome {
                             Outcome::Passed => system-out { (finding.found) },
                             Outcome::Noted => skipped message=(finding.summary()) {},

@@ -54,7 +54,8 @@ pub fn section(all: &[Series], names: &Names, placement: Placement) -> Option<Se
     let body = html! {
         (table(header, rows))
         p.faint {
-            "Means over repeats, " (spoken(placement)) ". The floor and the peak are those of the sizes that ran. "
+            "Means over repeats, " (spoken(placement)) ". "
+            "The floor and the peak are those of the sizes that ran. "
             "The size at half peak is the smallest of them to reach half the peak."
         }
     };

@@ -52,7 +52,8 @@ fn page(headline: &str, subject: &str, sections: &[Section]) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'; img-src data:";
                 link rel="icon" href="data:,";
                 title { "busbw report: " (headline) }
                 style { (PreEscaped(include_str!("page.css"))) }
@@ -68,7 +69,10 @@ fn page(headline: &str, subject: &str, sections: &[Section]) -> String {
                         section id=(section.id) { h2 { (section.title) } (section.body) }
                     }
                 }
-                footer { "Written by busbw " (env!("CARGO_PKG_VERSION")) ". GB is 10⁹ bytes; K, M and G in sizes are powers of 1,024." }
+                footer {
+                    "Written by busbw " (env!("CARGO_PKG_VERSION")) ". "
+                    "GB is 10⁹ bytes; K, M and G in sizes are powers of 1,024."
+                }
             }
         }
     };

@@ -43,7 +43,8 @@ fn series_table(series: &Series) -> Markup {
                 td.number { (halves[0].0.case.size) }
                 @if has_repeats { td.number { (halves[0].1.busbw_gb_s.count()) } }
                 @for placement in Placement::BOTH {
-                    (cells(halves.iter().find(|it| it.0.placement == placement).map(|it| it.1), has_repeats))
+                    @let half = halves.iter().find(|(row, _)| row.placement == placement);
+                    (cells(half.map(|(_, figures)| *figures), has_repeats))
                 }
             }
         }

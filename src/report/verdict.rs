@@ -23,7 +23,10 @@ pub fn section(verdict: &Verdict) -> Section {
                     (findings(group, names_runs))
                 } @else {
                     details {
-                        summary { @if group[0].outcome == Outcome::Noted { "Notes" } @else { "Passed" } " (" (group.len()) ")" }
+                        summary {
+                            @if group[0].outcome == Outcome::Noted { "Notes" } @else { "Passed" }
+                            " (" (group.len()) ")"
+                        }
                         (findings(group, names_runs))
                     }
                 }
@@ -44,7 +47,10 @@ fn findings(findings: &[Finding], names_runs: bool) -> Markup {
                     @if finding.others.is_empty() {
                         (finding.found)
                     } @else {
-                        details { summary { (finding.summary()) } ul { @for other in &finding.others { li { (other) } } } }
+                        details {
+                            summary { (finding.summary()) }
+                            ul { @for other in &finding.others { li { (other) } } }
+                        }
                     }
                 }
             }

@@ -110,7 +110,8 @@ fn the_rates_in_the_manual() {
             .map(|truth| experiment.rates(&truth, TRIALS));
         let Experiment { repeats: (old, new), row_noise, launch_noise, spikes } = experiment;
         println!(
-            "| {row_noise} {launch_noise} {spikes} | {old}, {new} | {:.3}% | {:.1}% | {:.1}% | {:.1}% | {:.1}% | {:.1}% |",
+            "| {row_noise} {launch_noise} {spikes} | {old}, {new} \
+             | {:.3}% | {:.1}% | {:.1}% | {:.1}% | {:.1}% | {:.1}% |",
             same.rows_changed,
             same.any_change,
             one.last_row_slower,
