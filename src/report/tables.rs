@@ -18,7 +18,8 @@ pub fn section(all: &[Series], names: &Names) -> Option<Section> {
 
 fn series_table(series: &Series) -> Markup {
     let rows = series.tally.rows.iter().collect_vec();
-    let has_repeats = rows.iter().any(|(_, figures)| figures.busbw_gb_s.count() > 1);
+    // Several small sizes may be rounded down to 0, and those are no repeats.
+    let has_repeats = rows.iter().any(|(row, it)| row.moves_data() && it.busbw_gb_s.count() > 1);
     let header = html! {
         tr {
             th.number rowspan="2" { "Size" }
@@ -42,7 +43,8 @@ fn series_table(series: &Series) -> Markup {
                 td.number { (halves[0].0.case.size) }
                 @if has_repeats { td.number { (halves[0].1.busbw_gb_s.count()) } }
                 @for placement in Placement::BOTH {
-                    (cells(halves.iter().find(|it| it.0.placement == placement).map(|it| it.1), has_repeats))
+                    @let half = halves.iter().find(|(row, _)| row.placement == placement);
+                    (cells(half.map(|(_, figures)| *figures), has_repeats))
                 }
             }
         }
