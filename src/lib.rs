@@ -1,6 +1,6 @@
 //! Checked benchmarks of collective operations.
 
-mod backend;
+pub mod backend;
 pub mod commands;
 pub mod compare;
 mod diagnosis;

@@ -1,7 +1,7 @@
 //! What moves and checks the data. A backend implements [`Backend`], and [`Rank`] for its ranks.
 
 mod cpu;
-mod gpu;
+pub mod gpu;
 mod intercept;
 pub mod nccl;
 mod work;
