@@ -9,6 +9,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use signal_hook::low_level::signal_name;
+use verifiable::Limit;
 
 use super::Series;
 use super::sweep::Agenda;
@@ -94,6 +95,12 @@ impl Recorder {
         self.outputs().skip(&format!("{}{op}", series.encoding.datatype.name()), reason)
     }
 
+    pub fn note_limit(&mut self, series: &Series, limit: Limit) -> Result<()> {
+        let checked =
+            if limit == Limit::ScaleUnderflows { "Not checked" } else { "Weakly checked" };
+        self.outputs().note(&format!("{checked} {} avg: {limit}", series.encoding.datatype.name()))
+    }
+
     pub fn row(
         &mut self,
         series: &Series,
@@ -139,7 +146,7 @@ impl Recorder {
             .filter_map(|thread| thread.first_failure.as_ref())
             .min_set_by_key(|(number, _)| *number);
         let findings = failures.iter().flat_map(|(_, findings)| findings).collect_vec();
-        let is_checked = options.method.checks > 0 && series.is_checked(placement);
+        let is_checked = options.method.checks > 0 && series.is_checked(placement, ranks);
         let of_each_rank =
             times.flat_map(|time| std::iter::repeat_n(time, options.ranks.per_thread as usize));
         let record = Record {
@@ -149,7 +156,8 @@ impl Recorder {
             cpu_time_us: options.output.cpu_time.then_some(threads[0].timing.time_to_issue),
             algbw_gb_s: algbw,
             busbw_gb_s: algbw * series.collective.bus_factor(ranks),
-            wrong: is_checked.then(|| findings.iter().map(|finding| finding.wrong).sum()),
+            wrong: (is_checked || !findings.is_empty())
+                .then(|| findings.iter().map(|finding| finding.wrong).sum()),
             measured_at: Some(Timestamp::now()),
             rank_times_us: of_each_rank.filter(|_| options.method.per_rank).collect(),
         };

@@ -85,6 +85,11 @@ impl Worker<'_> {
             if !self.admit(&series)? {
                 continue;
             }
+            if let (Some(recorder), Some(limit)) =
+                (&mut self.recorder, series.limit(self.lane.team.size()))
+            {
+                recorder.note_limit(&series, limit)?;
+            }
             for series in
                 self.agenda.roots(collective).into_iter().map(|root| Series { root, ..series })
             {
@@ -196,7 +201,8 @@ impl Worker<'_> {
         let trial = self.begin(series, size, placement);
         let timing = timing::measure(&mut self.lane, &mut self.delegate, &trial, method)?;
         let mut first_failure = None;
-        let checks = if series.is_checked(placement) { method.checks } else { 0 };
+        let checks =
+            if series.is_checked(placement, self.lane.team.size()) { method.checks } else { 0 };
         for number in 0..checks {
             let check = Check {
                 seed: self.next_seed,

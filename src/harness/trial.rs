@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use collectives::{Call, Collective, Operation, Placement, Seat, Shape};
-use verifiable::{Encoding, Op};
+use verifiable::{Encoding, Limit, Op, Pattern};
 
 use super::Lane;
 use super::layout::GUARD_BYTES;
@@ -20,8 +20,15 @@ pub struct Series {
 }
 
 impl Series {
-    pub fn is_checked(&self, placement: Placement) -> bool {
-        placement == Placement::OutOfPlace || self.collective.checks_in_place()
+    /// What keeps a check from being conclusive with this many ranks.
+    pub fn limit(&self, ranks: u32) -> Option<Limit> {
+        Pattern { encoding: self.encoding, op: self.op, ranks, seed: 0 }.limit()
+    }
+
+    /// False where no result is defined, or where a healthy library's would count as wrong.
+    pub fn is_checked(&self, placement: Placement, ranks: u32) -> bool {
+        let has_result = placement == Placement::OutOfPlace || self.collective.checks_in_place();
+        has_result && self.limit(ranks) != Some(Limit::ScaleUnderflows)
     }
 
     pub fn case(&self, shape: &Shape) -> Case {

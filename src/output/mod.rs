@@ -193,7 +193,12 @@ impl Outputs {
     }
 
     pub fn skip(&mut self, what: &str, reason: &str) -> Result<()> {
-        let line = format!("# Skipped {what}: {}\n", reason.replace(" on ", " at "));
+        self.note(&format!("Skipped {what}: {reason}"))
+    }
+
+    pub fn note(&mut self, text: &str) -> Result<()> {
+        // Parsers take a line with ` on ` for a rank's.
+        let line = format!("# {}\n", text.replace(" on ", " at "));
         let Some(notes) = &mut self.early_notes else {
             return self.progress.suspend(|| print(&line));
         };

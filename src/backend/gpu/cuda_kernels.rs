@@ -60,7 +60,12 @@ fn upload<T: Copy>(values: &[T], to: u64, stream: Handle) -> Result<()> {
 /// They are all loaded before the first operation: loading waits for running kernels, and those of a
 /// collective wait for the ranks that it would be holding up.
 #[derive(Default)]
-pub struct Modules(Mutex<HashMap<(DataType, Op), [Handle; 2]>>);
+pub struct Modules(Mutex<HashMap<usize, [Handle; 2]>>);
+
+/// Many pairs share one module, which its text's address tells apart.
+fn module_of(datatype: DataType, op: Op) -> usize {
+    kernels::ptx(datatype, op).as_ptr().addr()
+}
 
 impl Modules {
     pub fn load(
@@ -68,23 +73,18 @@ impl Modules {
         pairs: &[(DataType, Op)],
         bind: impl Fn() -> Result<()> + Sync,
     ) -> Result<()> {
-        const COMPILING_THREADS: usize = 8;
         let mut loaded = self.0.lock().unwrap();
-        let missing = pairs.iter().copied().filter(|pair| !loaded.contains_key(pair)).collect_vec();
-        let load_share = |share: &[(DataType, Op)]| -> Result<Vec<_>> {
+        let modules = pairs
+            .iter()
+            .map(|&(datatype, op)| (module_of(datatype, op), kernels::ptx(datatype, op)));
+        let missing = modules
+            .unique_by(|&(module, _)| module)
+            .filter(|(module, _)| !loaded.contains_key(module));
+        let compiled = in_parallel(missing, |(module, ptx)| {
             bind()?;
-            share
-                .iter()
-                .map(|&pair| {
-                    Ok((
-                        pair,
-                        load(kernels::ptx(pair.0, pair.1), [kernels::FILL, kernels::VERIFY])?,
-                    ))
-                })
-                .collect()
-        };
-        let shares = missing.chunks(missing.len().div_ceil(COMPILING_THREADS).max(1));
-        loaded.extend(in_parallel(shares, load_share)?.into_iter().flatten());
+            Ok((module, load(ptx, [kernels::FILL, kernels::VERIFY])?))
+        })?;
+        loaded.extend(compiled);
         Ok(())
     }
 }
@@ -140,7 +140,8 @@ impl KernelChecker {
         if job.blocks() == 0 {
             return Ok(());
         }
-        let function = self.modules.0.lock().unwrap()[&(datatype, layout.pattern.op)][entry];
+        let function =
+            self.modules.0.lock().unwrap()[&module_of(datatype, layout.pattern.op)][entry];
         upload(&self.spans, table, stream)?;
         launch(function, job.blocks(), kernels::THREADS, stream, job)
     }
