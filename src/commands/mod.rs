@@ -1,10 +1,15 @@
 //! The companion command, `busbw`.
 
+pub mod benchmark;
+mod check;
+mod compare;
 mod convert;
+mod plot;
+mod report;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Runs, checks, compares and plots benchmarks of collective operations.
 #[derive(Parser)]
@@ -16,11 +21,29 @@ pub struct Companion {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run several collectives in one launch, with one communicator
+    Run(Box<benchmark::Run>),
+    /// Judge saved results against limits, rules or a baseline
+    Check(check::Check),
+    /// Show what changed between two sets of results, and what is noise
+    Compare(compare::Compare),
+    /// Draw bus bandwidth and latency against size
+    Plot(plot::Plot),
+    /// Write one HTML page with the verdict, the set-up, plots and tables
+    Report(report::Report),
     Convert(convert::Convert),
 }
 
 pub fn main() -> ExitCode {
-    crate::failure::exit_code(match Companion::parse().command {
+    let is_benchmark = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let matches = benchmark::matches_or_exit(Companion::command(), is_benchmark);
+    let companion = Companion::from_arg_matches(&matches).expect("they are its own flags");
+    crate::failure::exit_code(match companion.command {
+        Command::Run(run) => run.run(),
+        Command::Check(check) => check.run(),
+        Command::Compare(compare) => compare.run(),
+        Command::Plot(plot) => plot.run(),
+        Command::Report(report) => report.run(),
         Command::Convert(convert) => convert.run(),
     })
 }

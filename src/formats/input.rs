@@ -41,7 +41,7 @@ impl Inputs {
     }
 }
 
-fn known_collective(name: &str) -> Result<String, String> {
+pub fn known_collective(name: &str) -> Result<String, String> {
     let names = || collectives::ALL.iter().map(|collective| collective.name()).join(", ");
     let found = collectives::by_name(name).map(|collective| collective.name().to_owned());
     found.ok_or_else(|| format!("expected one of {}", names()))

@@ -9,7 +9,8 @@ mod field;
 mod input;
 mod json_reader;
 mod log_reader;
+pub mod overlap;
 mod reading;
 
-pub use input::{Inputs, parse_runs, read_runs, read_text};
+pub use input::{Inputs, known_collective, parse_runs, read_runs, read_text};
 pub use reading::Reading;
