@@ -42,6 +42,11 @@ pub trait Backend: Send + Sync {
     /// Sets up some of this process's ranks, while the rest of the team does the same.
     fn connect(&self, team: &Team, members: &[Member]) -> Result<Vec<Box<dyn Rank>>>;
 
+    /// False if closing the ranks would only take time, once the process is about to end.
+    fn must_close(&self) -> bool {
+        true
+    }
+
     /// Steps that one thread submits between these two calls start together.
     fn group_start(&self) -> Result<()> {
         Ok(())

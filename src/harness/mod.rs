@@ -74,11 +74,16 @@ pub fn benchmark(session: &Session, world: &mut World) -> Result<Status> {
         }
     }
     let agenda = Agenda { collectives, sweep, smallest_group: group_sizes[0] };
-    run_workers(session, world, &team, &agenda, invitation, recorder.as_mut())?;
+    let is_closed = run_workers(session, world, &team, &agenda, invitation, recorder.as_mut())?;
 
     supervisor.board().set_case(String::new());
     supervisor.board().enter(Phase::Meeting);
-    world.part(|| recorder.expect("the first process has one").finish())
+    let status = world.part(|| recorder.expect("the first process has one").finish())?;
+    if !is_closed {
+        // The library's exit handlers would run beside its living threads.
+        signal_hook::low_level::exit(status.code().into());
+    }
+    Ok(status)
 }
 
 /// Gives each process the room that all have, and the ticket of its group.
@@ -101,6 +106,7 @@ fn exchange_tickets(
     })
 }
 
+/// Returns whether the ranks were closed.
 fn run_workers(
     session: &Session,
     world: &mut World,
@@ -108,7 +114,7 @@ fn run_workers(
     agenda: &Agenda,
     invitation: Option<Invitation>,
     mut recorder: Option<&mut Recorder>,
-) -> Result<()> {
+) -> Result<bool> {
     let (layout, supervisor) = (&session.plan.options.ranks, &session.supervisor);
     let (members, per_thread) = (session.members(), layout.per_thread as usize);
     supervisor.board().enter(Phase::Connecting);
@@ -142,8 +148,7 @@ fn run_workers(
             diagnoses: true,
         };
         supervisor.or_fail(worker.run());
-        supervisor.or_fail(worker.lane.close());
-        Ok(())
+        Ok(supervisor.or_fail(worker.leave()))
     })
-    .map(drop)
+    .map(|closed| closed[0])
 }

@@ -10,7 +10,7 @@ use super::{Heading, Row, Sink, Totals};
 use crate::failure::Failure;
 use crate::formats::csv_writer::CsvWriter;
 use crate::formats::destination::{cannot_write, create_keeping_old};
-use crate::record::End;
+use crate::record::{End, Run};
 
 /// Unbuffered, so that a killed run loses no finished row.
 pub struct Csv {
@@ -36,8 +36,13 @@ impl Sink for Csv {
         written.with_context(|| cannot_write(&self.path))
     }
 
-    fn end(&mut self, _: &Totals, failure: Option<&Failure>) -> Result<()> {
+    fn end(&mut self, totals: &Totals, failure: Option<&Failure>) -> Result<()> {
         let end = failure.map_or(End::Complete, |failure| failure.status.end());
-        self.writer.end_run(end).with_context(|| cannot_write(&self.path))
+        let setup = self.heading.setup.clone();
+        let written = match totals.figures {
+            0 => self.writer.run(&Run { source: String::new(), setup, records: Vec::new(), end }),
+            _ => self.writer.end_run(end),
+        };
+        written.with_context(|| cannot_write(&self.path))
     }
 }

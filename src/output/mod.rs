@@ -236,8 +236,12 @@ impl Outputs {
                 self.table.average()
             ));
         }
+        // Before the footer, so that a log cut off after it cannot pass for the whole run.
+        if another_follows {
+            print("# Another collective follows\n")?;
+        }
         self.sinks.iter_mut().try_for_each(|sink| sink.conclude(&self.table, memory))?;
-        print(if another_follows { "# Another collective follows\n#\n\n" } else { "#\n\n" })
+        print("#\n\n")
     }
 
     /// Finishes every file, and gives the gravest failure: what cut the run short, wrong data, or a gate.

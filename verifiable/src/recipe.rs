@@ -7,6 +7,8 @@ use crate::{Content, Pattern, Source, VECTOR_BYTES, lanes::Lanes, rotation::Rota
 /// [`VECTOR_BYTES`] bytes of elements, as little-endian words.
 pub type Vector = [u64; 2];
 
+const RESULT_SALT: u64 = 0;
+
 /// The constants of a [`Pattern`].
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -78,8 +80,11 @@ impl Recipe {
             Source::Input { rank } => {
                 let ranks = self.rotation.ranks;
                 assert!(rank < ranks, "{content:?} is not among {ranks} ranks");
-                let [previous_salt, next_salt] =
-                    [rank, (rank + 1) % ranks].map(|link| key(self.seed, Purpose::Link, link));
+                let salt = |link| match (link, self.method) {
+                    (0, Method::IntegerSum(_)) => RESULT_SALT,
+                    _ => key(self.seed, Purpose::Link, link),
+                };
+                let (previous_salt, next_salt) = (salt(rank), salt((rank + 1) % ranks));
                 Stream { kind: Kind::Input, rank, previous_salt, next_salt, ..stream }
             }
         }
@@ -92,11 +97,13 @@ impl Recipe {
     pub fn vector(&self, construction: &impl Construction, stream: &Stream, offset: u64) -> Vector {
         let index = stream.first_vector.wrapping_add(offset);
         let noise = Noise::at(index, stream.key);
-        let drawn = noise.draw(0);
         let [low, high] = match stream.kind {
-            Kind::Payload => drawn,
-            Kind::Reduced => [construction.reduced(drawn[0]), construction.reduced(drawn[1])],
+            Kind::Payload | Kind::Reduced => match (stream.kind, noise.draw(RESULT_SALT)) {
+                (Kind::Payload, drawn) => drawn,
+                (_, [low, high]) => [construction.reduced(low), construction.reduced(high)],
+            },
             Kind::Input => {
+                let drawn = noise.draw(RESULT_SALT);
                 let position = self.rotation.position(index, stream.rank);
                 let seat = Seat { rank: stream.rank, ranks: self.rotation.ranks, position };
                 let (previous, next) =

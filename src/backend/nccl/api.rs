@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
@@ -177,11 +178,14 @@ pub struct Api {
     /// As in 22803 for 2.28.3.
     pub version: i32,
     pub file: PathBuf,
+    /// The library keeps its last warning too, however old and harmless.
+    old_error: Mutex<String>,
 }
 
 impl Api {
     /// `name` is a path, or a bare name for the loader to search for.
     pub fn open(name: &Path) -> Result<Self> {
+        keep_debug_lines_whole();
         // SAFETY: the user named this library as the one to run.
         let library = Box::leak(Box::new(unsafe { Library::new(name) }?));
         let functions = Functions::find(library)?;
@@ -192,6 +196,7 @@ impl Api {
             flavour: if is_msccl { Flavour::Msccl } else { Flavour::Nccl },
             version: 0,
             file,
+            old_error: Mutex::default(),
         };
         let mut version = 0;
         nccl!(api, get_version(&mut version))?;
@@ -212,15 +217,22 @@ impl Api {
         if code == 0 || code == IN_PROGRESS { Ok(()) } else { Err(self.error(code, call)) }
     }
 
+    fn last_error(&self) -> String {
+        // SAFETY: it returns the library's own string, and needs no communicator.
+        unsafe { text((self.functions.last_error)(Handle::NULL)) }
+    }
+
+    /// Keeps what the library has said so far from passing for the cause of a later error.
+    pub fn forget_last_error(&self) {
+        *self.old_error.lock().unwrap() = self.last_error();
+    }
+
     #[cold]
     fn error(&self, code: Code, call: &str) -> anyhow::Error {
-        // SAFETY: both return the library's own strings, and neither needs a communicator.
-        let (kind, last) = unsafe {
-            (
-                text((self.functions.error_string)(code)),
-                text((self.functions.last_error)(Handle::NULL)),
-            )
-        };
+        // SAFETY: it returns the library's own string.
+        let kind = unsafe { text((self.functions.error_string)(code)) };
+        let last = Some(self.last_error()).filter(|last| *last != *self.old_error.lock().unwrap());
+        let last = last.unwrap_or_default();
         let (kind, name) = (kind.split(" (").next().unwrap_or_default(), self.flavour.name());
         let detail =
             if last.is_empty() { String::new() } else { format!("; its last error: {last}") };
@@ -228,6 +240,16 @@ impl Api {
             format!("{name}'s {call} failed ({kind}){detail}\n{}", remedy::for_error(&last));
         if code == INVALID_ARGUMENT { Refusal(message).into() } else { anyhow::anyhow!(message) }
     }
+}
+
+/// The library prints through C's buffer, which would flush in mid-line, just before one of our rows.
+fn keep_debug_lines_whole() {
+    unsafe extern "C" {
+        #[cfg_attr(target_os = "macos", link_name = "__stdoutp")]
+        static stdout: *mut libc::FILE;
+    }
+    // SAFETY: the stream is C's own, and C supplies the buffer.
+    unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
 }
 
 unsafe fn text(pointer: *const c_char) -> String {

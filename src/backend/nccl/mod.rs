@@ -21,7 +21,7 @@ use super::{Backend, Device, Invitation, Library, Rank, Team};
 use crate::plan::{CtaPolicy, Implementation, Plan, Registration};
 use crate::roster::Member;
 use crate::threads::{both, in_parallel};
-use crate::world::host_name;
+use crate::world::{environment, host_name};
 
 /// Lets NCCL put several ranks on one GPU. Whatever the user has set stays.
 pub fn allow_shared_devices(ranks_in_process: u32) {
@@ -130,7 +130,19 @@ impl Backend for Nccl {
     }
 
     fn connect(&self, team: &Team, members: &[Member]) -> Result<Vec<Box<dyn Rank>>> {
-        self.set_up(team, members)
+        self.set_up(team, members).inspect(|_| self.api.forget_last_error())
+    }
+
+    /// NCCL idles for half a second in teardown. That is worth it only if something records it.
+    fn must_close(&self) -> bool {
+        let is_observer = |(name, value): &(String, String)| {
+            ["PLUGIN", "INJECTION", "LD_PRELOAD"].iter().any(|sign| name.contains(sign))
+                || (name == "NCCL_DEBUG" && !value.eq_ignore_ascii_case("VERSION"))
+        };
+        let mapped = std::fs::read_to_string("/proc/self/maps");
+        self.api.flavour != Flavour::Nccl
+            || environment().into_iter().any(|variable| is_observer(&variable))
+            || !mapped.is_ok_and(|files| !files.contains("libnccl-"))
     }
 
     fn group_start(&self) -> Result<()> {

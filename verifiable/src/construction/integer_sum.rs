@@ -2,7 +2,8 @@ use super::{Construction, Draw, Seat};
 use crate::{Op, Pattern, lanes::Lanes};
 
 /// Integer `sum`, `avg` and `mulsum`: the links are running totals, and a rank holds the
-/// difference between its two.
+/// difference between its two. The link from the last rank to the first is the result itself,
+/// which spares each input a third draw.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct IntegerSum {
@@ -60,11 +61,12 @@ impl Construction for IntegerSum {
 
     #[inline(always)]
     fn input(&self, seat: Seat, draw: Draw) -> u64 {
-        let total = |link: u64| {
-            ((link & self.varying) * u64::from(self.divisor)) | (draw.result & self.shared)
-        };
-        let before = if seat.rank == 0 { self.opening } else { total(draw.previous) };
-        let after = total(if seat.rank + 1 == seat.ranks { draw.result } else { draw.next });
+        let total = |link: u64, bits: u64| (link & bits) * u64::from(self.divisor);
+        let if_first = |bits: u64| if seat.rank == 0 { bits } else { 0 };
+        let before =
+            total(draw.previous, self.varying ^ if_first(self.varying)) | if_first(self.opening);
+        // Shared bits cancel in every difference but the first rank's.
+        let after = total(draw.next, self.varying) | (draw.previous & if_first(self.shared));
         self.lanes.sub(after, before) >> (seat.rank & self.halving)
     }
 }

@@ -1,0 +1,74 @@
+//! The plainest loop over MPI's all_reduce and all_gather, from 1M to 256M, written as our CSV.
+//!
+//! It walks through its buffers as the harness does, so that both meet the same caches.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use busbw::formats::csv_writer::CsvWriter;
+use busbw::record::{Case, End, Placement, Record, Setup};
+use mpi::collective::SystemOperation;
+use mpi::traits::{Communicator, CommunicatorCollectives};
+use verifiable::{DataType, Op};
+
+const LARGEST: usize = (256 << 20) / size_of::<f32>();
+const ITERATIONS: usize = 20;
+
+fn main() -> Result<()> {
+    let universe = mpi::initialize().expect("MPI starts once");
+    let world = universe.world();
+    let ranks = world.size() as usize;
+    let (send, mut recv) = (vec![1f32; LARGEST], vec![1f32; LARGEST]);
+    let setup = Setup {
+        run_id: std::process::id().to_string(),
+        ranks: Some(ranks as u32),
+        ..Setup::default()
+    };
+    let mut csv = (world.rank() == 0).then(|| CsvWriter::new(std::io::stdout())).transpose()?;
+
+    for name in ["all_reduce", "all_gather"] {
+        let collective = collectives::by_name(name).expect("it is one of ours");
+        for length in (0..=4).rev().map(|step| LARGEST >> (2 * step)) {
+            let count = if collective.reduces() { length } else { length / ranks };
+            let mut operate = |index: usize| {
+                let start = length * (index % (LARGEST / length));
+                let (send, recv) = (&send[start..][..count], &mut recv[start..][..length]);
+                match collective.reduces() {
+                    true => world.all_reduce_into(send, recv, SystemOperation::sum()),
+                    false => world.all_gather_into(send, recv),
+                }
+            };
+            operate(0);
+            world.barrier();
+            let started = Instant::now();
+            (0..ITERATIONS).for_each(&mut operate);
+            let (own, mut sum) = (started.elapsed().as_secs_f64(), 0.0);
+            world.all_reduce_into(&own, &mut sum, SystemOperation::sum());
+
+            let (time_us, bytes) =
+                (1e6 * sum / (ranks * ITERATIONS) as f64, length * size_of::<f32>());
+            let op = collective.reduces().then_some(Op::Sum);
+            let algbw_gb_s = bytes as f64 / time_us / 1e3;
+            let record = Record {
+                case: Case {
+                    collective: name.into(),
+                    datatype: DataType::Float,
+                    op,
+                    root: None,
+                    size: bytes.into(),
+                    count: count as u64,
+                },
+                placement: Placement::OutOfPlace,
+                time_us: Some(time_us),
+                cpu_time_us: None,
+                algbw_gb_s,
+                busbw_gb_s: algbw_gb_s * collective.bus_factor(ranks as u32),
+                wrong: None,
+                measured_at: None,
+                rank_times_us: Vec::new(),
+            };
+            csv.iter_mut().try_for_each(|csv| csv.record(&setup, &record))?;
+        }
+    }
+    Ok(csv.iter_mut().try_for_each(|csv| csv.end_run(End::Complete))?)
+}
