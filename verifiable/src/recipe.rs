@@ -97,13 +97,11 @@ impl Recipe {
     pub fn vector(&self, construction: &impl Construction, stream: &Stream, offset: u64) -> Vector {
         let index = stream.first_vector.wrapping_add(offset);
         let noise = Noise::at(index, stream.key);
+        let drawn = noise.draw(RESULT_SALT);
         let [low, high] = match stream.kind {
-            Kind::Payload | Kind::Reduced => match (stream.kind, noise.draw(RESULT_SALT)) {
-                (Kind::Payload, drawn) => drawn,
-                (_, [low, high]) => [construction.reduced(low), construction.reduced(high)],
-            },
+            Kind::Payload => drawn,
+            Kind::Reduced => [construction.reduced(drawn[0]), construction.reduced(drawn[1])],
             Kind::Input => {
-                let drawn = noise.draw(RESULT_SALT);
                 let position = self.rotation.position(index, stream.rank);
                 let seat = Seat { rank: stream.rank, ranks: self.rotation.ranks, position };
                 let (previous, next) =
