@@ -4,6 +4,7 @@ pub mod backend;
 pub mod commands;
 pub mod compare;
 mod diagnosis;
+mod doctor;
 pub mod failure;
 pub mod formats;
 pub mod gate;

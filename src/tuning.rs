@@ -54,7 +54,7 @@ pub fn tuning_variables() -> Vec<(String, String)> {
         .collect()
 }
 
-fn is_shown(name: &str, value: &str) -> bool {
+pub fn is_shown(name: &str, value: &str) -> bool {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     // An InfiniBand partition key is a number that tunes the run.
     let upper_name = name.to_uppercase().replace("PKEY", "");

@@ -4,6 +4,7 @@ pub mod benchmark;
 mod check;
 mod compare;
 mod convert;
+mod doctor;
 mod plot;
 mod report;
 
@@ -23,6 +24,8 @@ pub struct Companion {
 enum Command {
     /// Run several collectives in one launch, with one communicator
     Run(Box<benchmark::Run>),
+    /// Say whether this machine can run, and what to fix
+    Doctor(doctor::Doctor),
     /// Judge saved results against limits, rules or a baseline
     Check(check::Check),
     /// Show what changed between two sets of results, and what is noise
@@ -40,6 +43,7 @@ pub fn main() -> ExitCode {
     let companion = Companion::from_arg_matches(&matches).expect("they are its own flags");
     crate::failure::exit_code(match companion.command {
         Command::Run(run) => run.run(),
+        Command::Doctor(doctor) => doctor.run(),
         Command::Check(check) => check.run(),
         Command::Compare(compare) => compare.run(),
         Command::Plot(plot) => plot.run(),

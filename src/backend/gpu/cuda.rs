@@ -119,6 +119,10 @@ impl Driver for Cuda {
         &self.devices
     }
 
+    fn inventory(&self) -> Result<super::Inventory> {
+        super::cuda_inventory::inventory(self.devices.len())
+    }
+
     /// NCCL works in the primary context, so we do too.
     fn bind(&self, device: usize) -> Result<()> {
         let known = &self.contexts[device].handle;

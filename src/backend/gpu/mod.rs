@@ -1,6 +1,7 @@
 //! The device layer: what a collective library needs from a GPU's driver.
 
 pub mod cuda;
+mod cuda_inventory;
 mod cuda_kernels;
 mod stream;
 
@@ -42,9 +43,23 @@ impl Buffers {
     }
 }
 
-/// Apart from the first two, each call acts on the device that the thread last bound.
+pub struct Inventory {
+    /// Of CUDA or HIP: major and minor.
+    pub version: (i32, i32),
+    pub devices: Vec<Specification>,
+}
+
+pub struct Specification {
+    pub architecture: String,
+    pub memory: usize,
+    /// For each device, whether this one can use its memory.
+    pub reaches: Vec<bool>,
+}
+
+/// Apart from the first three, each call acts on the device that the thread last bound.
 pub trait Driver: Send + Sync {
     fn devices(&self) -> &[Device];
+    fn inventory(&self) -> Result<Inventory>;
     fn bind(&self, device: usize) -> Result<()>;
 
     /// Free and total bytes.

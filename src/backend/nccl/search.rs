@@ -4,15 +4,16 @@ use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::api::Api;
 
 const NAMES: [&str; 2] = ["libnccl.so.2", "libnccl.so"];
 
 /// A place to look, in order of preference.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Place {
     Home,
     Loader,
@@ -65,10 +66,11 @@ pub fn find(named: Option<&Path>) -> Result<Api> {
             )
         })?);
     }
-    if let Some(found) = Place::ALL.into_iter().find_map(Place::open) {
-        return found;
-    }
-    bail!(
+    Place::ALL.into_iter().find_map(Place::open).unwrap_or_else(|| Err(none_found()))
+}
+
+pub fn none_found() -> anyhow::Error {
+    anyhow!(
         "no NCCL: looked for {} in {}. Install it (`pip install nvidia-nccl-cu12`), or name it with --nccl-lib. \
          To run without it, add --backend host.",
         NAMES[0],
