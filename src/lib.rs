@@ -16,6 +16,7 @@ pub mod plot;
 pub mod record;
 pub mod report;
 mod roster;
+pub mod scan;
 mod session;
 mod supervisor;
 mod threads;

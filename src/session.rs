@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use verifiable::Fp8;
+use verifiable::{DataType, Fp8, Op};
 
 use crate::backend::{self, Backend};
 use crate::failure::{Failure, Status};
@@ -105,6 +105,13 @@ impl Session {
     /// This process's ranks.
     pub fn members(&self) -> &[crate::roster::Member] {
         &self.roster.members[..self.plan.ranks_per_process() as usize]
+    }
+
+    /// Why the job cannot run this pair, if it cannot.
+    pub fn lacks(&self, datatype: DataType, op: Op) -> Option<String> {
+        let devices = datatype.is_fp8() && self.common.fp8().is_none();
+        let devices = devices.then(|| "fp8 needs GPUs that all have the same 8-bit floats (compute capability 9.0, for NVIDIA)".into());
+        self.backend.lacks(datatype, op).or(devices)
     }
 
     /// What the first process records with each figure.

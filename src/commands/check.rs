@@ -19,14 +19,17 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<Status> {
-        let (_, verdict) = self.judge()?;
+        let (_, verdict) = self.judge(|| self.inputs.read())?;
         announce(&verdict)
     }
 
-    pub(super) fn judge(&self) -> Result<(Vec<Run>, Verdict)> {
+    pub(super) fn judge(
+        &self,
+        read: impl FnOnce() -> Result<Vec<Run>>,
+    ) -> Result<(Vec<Run>, Verdict)> {
         refuse_overwrites(self.inputs.paths(), self.gate.outputs())?;
         let mut gate = Gate::prepare_for(&self.gate, self.inputs.collective.as_deref())?;
-        match self.inputs.read() {
+        match read() {
             Ok(runs) => {
                 gate.judge_saved(&runs);
                 Ok((runs, gate.conclude()?))
@@ -40,10 +43,14 @@ impl Check {
 }
 
 pub(super) fn announce(verdict: &Verdict) -> Result<Status> {
-    let written = writeln!(std::io::stdout(), "{}", verdict.lines().join("\n"));
+    announce_lines(&verdict.lines(), verdict.status())
+}
+
+pub(super) fn announce_lines(lines: &[String], status: Status) -> Result<Status> {
+    let written = writeln!(std::io::stdout(), "{}", lines.join("\n"));
     // A closed pipe must not hide a miss.
-    if verdict.status() == Status::Passed {
+    if status == Status::Passed {
         written?;
     }
-    Ok(verdict.status())
+    Ok(status)
 }

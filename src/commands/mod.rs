@@ -7,6 +7,7 @@ mod convert;
 mod doctor;
 mod plot;
 mod report;
+mod scan;
 
 use std::process::ExitCode;
 
@@ -26,6 +27,8 @@ enum Command {
     Run(Box<benchmark::Run>),
     /// Say whether this machine can run, and what to fix
     Doctor(doctor::Doctor),
+    /// Find the slow or corrupting node, rank or link
+    Scan(Box<scan::Scan>),
     /// Judge saved results against limits, rules or a baseline
     Check(check::Check),
     /// Show what changed between two sets of results, and what is noise
@@ -38,12 +41,14 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let is_benchmark = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let is_benchmark =
+        std::env::args_os().nth(1).is_some_and(|word| word == "run" || word == "scan");
     let matches = benchmark::matches_or_exit(Companion::command(), is_benchmark);
     let companion = Companion::from_arg_matches(&matches).expect("they are its own flags");
     crate::failure::exit_code(match companion.command {
         Command::Run(run) => run.run(),
         Command::Doctor(doctor) => doctor.run(),
+        Command::Scan(scan) => scan.run(&matches),
         Command::Check(check) => check.run(),
         Command::Compare(compare) => compare.run(),
         Command::Plot(plot) => plot.run(),

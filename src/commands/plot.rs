@@ -9,8 +9,11 @@ use crate::gate::run_names;
 use crate::gate::tally::spoken;
 use crate::plot::PlotOptions;
 use crate::plot::curves::Curves;
+use crate::plot::heat_map::HeatMap;
 use crate::plot::output::Format;
 use crate::plot::series::Series;
+use crate::scan::evidence::Evidence;
+use crate::scan::verdict::Verdict;
 
 #[derive(clap::Args)]
 pub struct Plot {
@@ -31,7 +34,17 @@ impl Plot {
             usage(format!("-o {} must end in .svg or .png", self.output.display()))
         })?;
         refuse_overwrites(self.inputs.paths(), [&self.output])?;
-        let runs = self.inputs.read()?;
+        let (runs, survey) = self.inputs.read_with_scan()?;
+        if let Some(survey) = survey {
+            if !runs.is_empty() || self.options != PlotOptions::default() {
+                return Err(usage(
+                    "a scan is drawn by itself, as a heat map; drop the other files and flags, or use `busbw report`",
+                ));
+            }
+            let evidence = Evidence::of(&survey);
+            let picture = format.render(&HeatMap::new(&evidence, &Verdict::of(&evidence)))?;
+            return write(&self.output, &picture).map(|()| Status::Passed);
+        }
         for (_, name) in runs.iter().zip(run_names(&runs)).filter(|(run, _)| run.records.is_empty())
         {
             explain(&format!("{name} has no rows, and so no line"));

@@ -21,7 +21,7 @@ const RECORD_COLUMNS: [&str; 4] = ["collective", "size", "busbw_gb_s", "wrong"];
 #[derive(Clone, Copy)]
 pub struct Header {
     pub offset: usize,
-    delimiter: u8,
+    pub delimiter: u8,
 }
 
 /// Looks past the few lines of a title.

@@ -12,6 +12,7 @@ use memchr::memmem;
 use super::{Reading, csv_reader, json_reader, log_reader};
 use crate::failure::{explain, usage};
 use crate::record::Run;
+use crate::scan::{self, survey::Survey};
 use crate::units::Bytes;
 
 const LARGEST_FILE: Bytes = Bytes(1 << 30);
@@ -36,6 +37,23 @@ impl Inputs {
         self.files.iter().map(read).flatten_ok().collect()
     }
 
+    /// As `read`, but one of the files may hold a scan.
+    pub fn read_with_scan(&self) -> Result<(Vec<Run>, Option<Survey>)> {
+        let (mut runs, mut survey) = (Vec::new(), None);
+        for path in &self.files {
+            let text = read_text(path)?;
+            if !scan::file::is_scan(&text) {
+                runs.extend(runs_in(&text, path, self.collective.as_deref())?);
+            } else if survey.replace(scan::file::read(&text).context(name_of(path))?).is_some() {
+                return Err(usage(format!(
+                    "{} is a second scan; pass one at a time",
+                    name_of(path)
+                )));
+            }
+        }
+        Ok((runs, survey))
+    }
+
     pub fn paths(&self) -> &[PathBuf] {
         &self.files
     }
@@ -49,10 +67,13 @@ pub fn known_collective(name: &str) -> Result<String, String> {
 
 /// Reads at least one run. `collective` stands in where the file names none.
 pub fn read_runs(path: &Path, collective: Option<&str>) -> Result<Vec<Run>> {
-    let text = read_text(path)?;
+    runs_in(&read_text(path)?, path, collective)
+}
+
+fn runs_in(text: &str, path: &Path, collective: Option<&str>) -> Result<Vec<Run>> {
     let source = name_of(path);
     let mut reading = Reading::new(&source, collective);
-    let runs = parse_runs(&text, &mut reading).with_context(|| source.clone())?;
+    let runs = parse_runs(text, &mut reading).with_context(|| source.clone())?;
     reading.warnings().iter().for_each(|warning| explain(&format!("{source}: {warning}")));
     Ok(runs)
 }
@@ -60,6 +81,10 @@ pub fn read_runs(path: &Path, collective: Option<&str>) -> Result<Vec<Run>> {
 /// Tells the format by the content.
 pub fn parse_runs(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
     ensure!(!text.trim_start().is_empty(), "it is empty; did the benchmark start?");
+    ensure!(
+        !scan::file::is_scan(text),
+        "it holds a scan, which has pairs and no sizes; `busbw report` and `busbw plot` read it"
+    );
     if json_reader::is_json(text) {
         return json_reader::read(text, reading);
     }

@@ -12,5 +12,6 @@ mod log_reader;
 pub mod overlap;
 mod reading;
 
+pub(crate) use csv_reader::find_header;
 pub use input::{Inputs, known_collective, parse_runs, read_runs, read_text};
 pub use reading::Reading;

@@ -4,7 +4,7 @@ mod baseline;
 mod junit;
 mod markdown;
 mod options;
-mod quantity;
+pub mod quantity;
 mod rule;
 mod rule_file;
 mod sizes;

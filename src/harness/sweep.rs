@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use anyhow::{Result, bail};
 use collectives::{Collective, Placement};
 use itertools::Itertools;
-use verifiable::{DataType, Encoding, Fp8, Op, VECTOR_BYTES};
+use verifiable::{Encoding, Fp8, VECTOR_BYTES};
 
 use super::crew::Delegate;
 use super::recorder::{Measured, Recorder, Report, Stop};
@@ -133,16 +133,10 @@ impl Worker<'_> {
         Ok(last)
     }
 
-    fn lacks(&self, datatype: DataType, op: Op) -> Option<String> {
-        let devices = datatype.is_fp8() && self.session.common.fp8().is_none();
-        let devices = devices.then(|| "fp8 needs GPUs that all have the same 8-bit floats (compute capability 9.0, for NVIDIA)".into());
-        self.session.backend.lacks(datatype, op).or(devices)
-    }
-
     /// Whether the library runs this pair. Inside `all`, one operation asks it.
     fn admit(&mut self, series: &Series) -> Result<bool> {
         let (plan, datatype) = (&self.session.plan, series.encoding.datatype);
-        let mut reason = self.lacks(datatype, series.op);
+        let mut reason = self.session.lacks(datatype, series.op);
         if !plan.skips_pairs(series.collective) {
             return reason.map_or(Ok(true), |reason| bail!("{reason}; choose another -d or -o"));
         }

@@ -23,6 +23,10 @@ pub struct Variables {
 }
 
 impl Variables {
+    pub fn is_split(&self) -> bool {
+        self.split != Split::NONE
+    }
+
     pub fn read(runs_alltoallv: bool) -> Result<Self> {
         let amount =
             |text: &str| text.parse().ok().filter(|value: &f64| (0.0..f64::MAX).contains(value));

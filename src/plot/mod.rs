@@ -2,6 +2,7 @@
 
 mod axis;
 pub mod curves;
+pub mod heat_map;
 pub mod output;
 pub mod series;
 pub mod style;
@@ -21,7 +22,7 @@ pub trait Figure {
     ) -> Result<()>;
 }
 
-#[derive(clap::Args, Clone, Copy, Debug, Default)]
+#[derive(clap::Args, Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PlotOptions {
     /// Draw the in-place figures instead of the out-of-place ones
     #[arg(long)]

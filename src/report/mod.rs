@@ -2,6 +2,7 @@
 
 mod landmarks;
 mod plots;
+mod scan;
 mod setup;
 mod tables;
 mod verdict;
@@ -10,10 +11,13 @@ use anyhow::Result;
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use crate::failure::Status;
 use crate::gate::Verdict;
 use crate::plot::PlotOptions;
 use crate::plot::series::{Names, Series};
 use crate::record::Run;
+use crate::scan::evidence::Evidence;
+use crate::scan::verdict::Verdict as ScanVerdict;
 
 pub struct Section {
     pub id: &'static str,
@@ -21,22 +25,39 @@ pub struct Section {
     pub body: Markup,
 }
 
-pub fn render(runs: &[Run], verdict: &Verdict, options: PlotOptions) -> Result<String> {
+pub fn render(
+    runs: &[Run],
+    verdict: &Verdict,
+    options: PlotOptions,
+    scanned: Option<(&Evidence, &ScanVerdict)>,
+) -> Result<String> {
     let series = Series::gather(runs, options.merge);
     let names = Names::of(&series.iter().collect_vec());
-    let sections = [
+    let mut sections = [
         Some(verdict::section(verdict)),
+        scanned.map(|(evidence, verdict)| scan::section(evidence, verdict)).transpose()?,
         landmarks::section(&series, &names, options.placement()),
         plots::section(&series, options)?,
         Some(setup::section(runs)),
         tables::section(&series, &names),
     ];
+    // A scan that failed must not stand under a pass.
+    let mut headline = verdict.headline();
+    if let Some((_, scan)) = scanned.filter(|(_, scan)| scan.status() != Status::Passed) {
+        sections.swap(0, 1);
+        headline = scan.headline();
+    }
     let subject = names.collective.iter().chain([&names.shared]).filter(|it| !it.is_empty());
     Ok(page(
-        &verdict.headline(),
+        &headline,
         &subject.format(", ").to_string(),
         &sections.into_iter().flatten().collect_vec(),
     ))
+}
+
+pub fn render_scan(evidence: &Evidence, verdict: &ScanVerdict) -> Result<String> {
+    let subject = evidence.survey.conditions.to_string();
+    Ok(page(&verdict.headline(), &subject, &[scan::section(evidence, verdict)?]))
 }
 
 /// A page that says why there is no report.

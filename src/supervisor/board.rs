@@ -120,7 +120,7 @@ impl Board {
         )
     }
 
-    pub(super) fn whereabouts(&self) -> Vec<Whereabouts> {
+    pub fn whereabouts(&self) -> Vec<Whereabouts> {
         let read = |pulse: &Arc<Pulse>| Whereabouts {
             position: pulse.position.load(Relaxed),
             phase: Phase::DESCRIBED[pulse.phase.load(Relaxed) as usize].0,

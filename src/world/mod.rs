@@ -210,6 +210,11 @@ impl World {
         Ok(Instant::now() - Duration::from_nanos((now() - start) as u64))
     }
 
+    /// For a job that has left ranks inside MPI, whose shutdown would wait for them.
+    pub fn forgo_mpi_shutdown(&mut self) {
+        self.mpi = None;
+    }
+
     /// Ends the job. Every process leaves with the status that the first one decides.
     pub fn part(&mut self, decide: impl FnOnce() -> Result<Status>) -> Result<Status> {
         let status = if self.is_first() {

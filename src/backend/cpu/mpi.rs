@@ -131,6 +131,16 @@ struct Messages {
 // SAFETY: MPI runs at MPI_THREAD_SERIALIZED, where any one thread at a time may use its handles.
 unsafe impl Send for Messages {}
 
+impl Drop for Messages {
+    fn drop(&mut self) {
+        // SAFETY: both were made for this rank, and no call is using them.
+        unsafe {
+            ffi::MPI_Type_free(&mut self.vector);
+            ffi::MPI_Op_free(&mut self.plain_op);
+        }
+    }
+}
+
 impl Transport for Messages {
     fn locate(&self, at: Address, bytes: usize) -> *mut u8 {
         let buffer = &self.buffers[at.buffer as usize];

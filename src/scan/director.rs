@@ -1,0 +1,187 @@
+//! The first process takes a round's tests through their stages, and turns answers into results.
+//!
+//! All teams end one stage before any begins the next: on a GPU, allocating or freeing can wait for
+//! another team's kernels, which in turn wait for the rank that allocates.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use collectives::Placement;
+use itertools::Itertools;
+
+use super::norm::median;
+use super::schedule::Round;
+use super::seat::{Order, Reply};
+use super::station::{Answer, Station};
+use super::survey::{Fault, Figures, Halt, Test};
+use crate::diagnosis;
+use crate::failure::{explain, usage};
+use crate::harness::Series;
+use crate::inject::Injection;
+use crate::record::Record;
+use crate::session::Session;
+
+/// Later failures are only counted.
+const MOST_DIAGNOSES: u32 = 3;
+
+pub struct Director<'a> {
+    session: &'a Session,
+    series: Series,
+    /// Each unit's, rising.
+    ranks_of: Vec<Vec<u32>>,
+    diagnosed: u32,
+    /// Those that no test has given a chance to act.
+    idle_injections: Vec<Injection>,
+}
+
+struct Bout {
+    test: Test,
+    ranks: Vec<u32>,
+    ticket: Vec<u8>,
+}
+
+impl<'a> Director<'a> {
+    pub fn new(session: &'a Session, series: Series, ranks_of: Vec<Vec<u32>>) -> Self {
+        let idle_injections = session.plan.options.health.inject.clone();
+        Self { session, series, ranks_of, diagnosed: 0, idle_injections }
+    }
+
+    /// Teams that share a GPU take turns, and after a halt its kernels may block them all.
+    pub fn play(
+        &mut self,
+        station: &mut Station,
+        number: u32,
+        round: Round,
+        shares_gpus: bool,
+    ) -> Result<Vec<Test>> {
+        let bout = |(pair, purpose): (super::survey::Pair, _)| Bout {
+            test: Test { round: number, pair, purpose, figures: None, halt: None },
+            ranks: pair
+                .units()
+                .map(|unit| self.ranks_of[unit as usize].iter().copied())
+                .kmerge()
+                .collect(),
+            ticket: Vec::new(),
+        };
+        let mut bouts = round.into_iter().map(bout).collect_vec();
+        for Bout { ranks, .. } in &bouts {
+            self.idle_injections.retain(|it| !ranks.iter().any(|&rank| it.applies(rank, ranks)));
+        }
+        let checks = u64::from(self.session.plan.options.method.checks);
+        let seed = self.session.common.seed.wrapping_add(u64::from(number) * checks);
+        let operate = Order::Operate { seed, diagnoses: self.diagnosed < MOST_DIAGNOSES };
+        let connect =
+            |bout: &Bout| Order::Connect { ranks: bout.ranks.clone(), ticket: bout.ticket.clone() };
+        let is_blocked =
+            |bouts: &[Bout]| shares_gpus && bouts.iter().any(|it| it.test.halt.is_some());
+
+        self.stage(station, &mut bouts, |_| Order::Invite)?;
+        self.stage(station, &mut bouts, connect)?;
+        let turn = if shares_gpus { 1 } else { bouts.len() };
+        for first in (0..bouts.len()).step_by(turn) {
+            if !is_blocked(&bouts) {
+                self.stage(station, &mut bouts[first..first + turn], |_| operate.clone())?;
+            }
+        }
+        if !is_blocked(&bouts) {
+            self.stage(station, &mut bouts, |_| Order::Close)?;
+        }
+        let tests = bouts.into_iter().map(|bout| bout.test);
+        Ok(tests.filter(|test| test.figures.is_some() || test.halt.is_some()).collect())
+    }
+
+    fn stage(
+        &mut self,
+        station: &mut Station,
+        bouts: &mut [Bout],
+        order_for: impl Fn(&Bout) -> Order,
+    ) -> Result<()> {
+        let mut going = bouts.iter_mut().filter(|bout| bout.test.halt.is_none()).collect_vec();
+        let orders = going.iter().flat_map(|bout| {
+            let order = order_for(bout);
+            let ranks = if matches!(order, Order::Invite) { &bout.ranks[..1] } else { &bout.ranks };
+            ranks.iter().map(move |&rank| (rank, order.clone()))
+        });
+        let mut answers: HashMap<u32, Answer> = station.command(orders)?;
+        for bout in &mut going {
+            let own = bout.ranks.iter().filter_map(|rank| answers.remove_entry(rank)).collect_vec();
+            bout.test.halt = self.halt(bout, &own, station).map(Box::new);
+            match &own[0].1.reply {
+                _ if bout.test.halt.is_some() => {}
+                Reply::Ticket(ticket) => bout.ticket = ticket.clone(),
+                Reply::Measured { .. } => bout.test.figures = Some(self.figures(&own)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn halt(&self, bout: &Bout, answers: &[(u32, Answer)], station: &Station) -> Option<Halt> {
+        for (rank, answer) in answers {
+            // A library often reports a peer's fault, so the rank that speaks is not blamed.
+            if let Reply::Error(error) = &answer.reply {
+                let detail = format!("rank {rank} says: {}", error.lines().join(" "));
+                return Some(Halt { fault: Fault::Error, late: None, detail });
+            }
+        }
+        let stuck = answers.iter().filter_map(|(rank, answer)| match answer.reply {
+            Reply::Stuck(phase) => Some((*rank, answer.steps, phase)),
+            _ => None,
+        });
+        let last = stuck.min_set_by_key(|&(_, steps, _)| steps);
+        let phase = last.first()?.2.description();
+        let holds_all = |unit: &u32| {
+            last.iter().all(|(rank, ..)| self.ranks_of[*unit as usize].binary_search(rank).is_ok())
+        };
+        let limit = station.patience.unwrap_or_default().as_secs();
+        let ranks = crate::units::rank_list(last.iter().map(|it| it.0));
+        let detail = format!("{ranks} made no progress for {limit} s in {phase}");
+        Some(Halt { fault: Fault::Hung, late: bout.test.pair.units().find(holds_all), detail })
+    }
+
+    /// A late rank finds its partner's data waiting, so only the slowest rank's time is the operation's.
+    fn figures(&mut self, answers: &[(u32, Answer)]) -> Figures {
+        let plan = &self.session.plan;
+        let (mut times, mut findings) =
+            (vec![1e-3; plan.options.method.iterations as usize], Vec::new());
+        for (_, answer) in answers {
+            if let Reply::Measured { iterations_us, finding } = &answer.reply {
+                times.iter_mut().zip(iterations_us).for_each(|(time, own)| *time = own.max(*time));
+                findings.extend(finding);
+            }
+        }
+        let (collective, ranks) = (self.series.collective, answers.len() as u32);
+        let size = plan.options.sweep.max.get();
+        let shape = collective.shape(&plan.problem(ranks, size, self.series.encoding.datatype));
+        let best_us = times.iter().copied().fold(f64::MAX, f64::min);
+        let algbw_gb_s = collective.counted_bytes(&shape) as f64 / best_us / 1e3;
+        let busbw_gb_s = algbw_gb_s * collective.bus_factor(ranks);
+        let wrong = findings.iter().map(|finding| finding.wrong).sum();
+        if wrong > 0 && self.diagnosed < MOST_DIAGNOSES {
+            self.diagnosed += 1;
+            let record = Record {
+                case: self.series.case(&shape),
+                placement: Placement::OutOfPlace,
+                time_us: Some(best_us),
+                cpu_time_us: None,
+                algbw_gb_s,
+                busbw_gb_s,
+                wrong: Some(wrong),
+                measured_at: Some(jiff::Timestamp::now()),
+                rank_times_us: Vec::new(),
+            };
+            let again = format!("the same command with --seed {}", self.session.common.seed);
+            explain(&diagnosis::explain(&record, &findings, &self.session.roster, &again));
+        }
+        Figures { busbw_gb_s, best_us, median_us: median(times), wrong }
+    }
+
+    /// A planted fault that never acted would pass for an alarm that does not fire.
+    pub fn require_injections_acted(&self) -> Result<()> {
+        self.idle_injections.first().map_or(Ok(()), |injection| {
+            Err(usage(format!(
+                "--inject {injection} never acted: no test used that link; add --all-pairs"
+            )))
+        })
+    }
+}

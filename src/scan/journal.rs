@@ -1,0 +1,88 @@
+//! What a scan writes: a line for each round, its CSV, the verdict and the hosts to exclude.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+
+use super::evidence::Evidence;
+use super::file::ScanWriter;
+use super::survey::{Purpose, Survey, Test};
+use super::verdict::{Verdict, rate};
+use crate::formats::destination::{cannot_write, create_keeping_old};
+use crate::formats::overlap::refuse_overwrites;
+use crate::gate::verdict::counted;
+use crate::record::End;
+
+pub struct Journal {
+    /// Its own copy, so that the supervisor can close it while the scan is stuck.
+    survey: Survey,
+    csv: Option<(PathBuf, ScanWriter<File>)>,
+    exclude: Option<(PathBuf, File)>,
+    has_ended: bool,
+}
+
+impl Journal {
+    /// Creates every file now, so that no mistake in a name costs a scan.
+    pub fn open(survey: &Survey, csv: Option<&Path>, exclude: Option<&Path>) -> Result<Self> {
+        refuse_overwrites([""; 0], csv.into_iter().chain(exclude))?;
+        let create = |path: &Path| create_keeping_old(path).map(|file| (path.to_owned(), file));
+        let csv = csv.map(create).transpose()?.map(|(path, file)| (path, ScanWriter::new(file)));
+        let exclude = exclude.map(create).transpose()?;
+        let conditions = &survey.conditions;
+        print(&[format!(
+            "busbw {} scans {} with {conditions}",
+            env!("CARGO_PKG_VERSION"),
+            counted(survey.units.len(), conditions.kind.noun()),
+        )])?;
+        Ok(Self { survey: survey.clone(), csv, exclude, has_ended: false })
+    }
+
+    pub fn round(&mut self, tests: &[Test]) -> Result<()> {
+        self.survey.tests.extend_from_slice(tests);
+        if let Some((path, csv)) = &mut self.csv {
+            csv.tests(&self.survey, tests).with_context(|| cannot_write(path))?;
+        }
+        let figures = tests.iter().filter_map(|test| test.figures);
+        let range = figures.clone().map(|it| it.busbw_gb_s).minmax().into_option();
+        let tally = |count: usize, what: &str| (count > 0).then(|| format!("{count} {what}"));
+        let retests = tests.iter().filter(|test| test.purpose == Purpose::Retest).count();
+        let parts = [
+            Some(counted(tests.len(), "test")),
+            tally(retests, "of suspects"),
+            range.map(|(least, most)| format!("{} to {} GB/s", rate(least), rate(most))),
+            tally(figures.filter(|it| it.wrong > 0).count(), "with wrong data"),
+            tally(tests.iter().filter(|test| test.halt.is_some()).count(), "did not finish"),
+        ];
+        Ok(print(&[format!(
+            "Round {}: {}",
+            self.survey.rounds(),
+            parts.iter().flatten().join(", ")
+        )])?)
+    }
+
+    /// Gives nothing if the scan has ended before.
+    pub fn end(&mut self, end: End) -> Result<Option<Verdict>> {
+        if std::mem::replace(&mut self.has_ended, true) {
+            return Ok(None);
+        }
+        self.survey.end = end;
+        let verdict = Verdict::of(&Evidence::of(&self.survey));
+        let printed = print(&verdict.lines());
+        if let Some((path, csv)) = &mut self.csv {
+            csv.end(&self.survey).with_context(|| cannot_write(path))?;
+        }
+        if let Some((path, file)) = &mut self.exclude {
+            let hosts = verdict.excluded.iter().map(|host| format!("{host}\n")).join("");
+            file.write_all(hosts.as_bytes()).with_context(|| cannot_write(path))?;
+        }
+        printed?;
+        Ok(Some(verdict))
+    }
+}
+
+fn print(lines: &[String]) -> io::Result<()> {
+    io::stdout().write_all(format!("{}\n", lines.join("\n")).as_bytes())
+}

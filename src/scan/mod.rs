@@ -1,0 +1,189 @@
+//! Finding the slow or corrupting part of a fleet, in one launch.
+//!
+//! `schedule` and `retest` choose the tests, `director`, `station` and `seat` run them, and
+//! `norm`, `evidence` and `verdict` judge the [`survey`] that results.
+
+mod director;
+pub mod evidence;
+pub mod file;
+mod journal;
+mod norm;
+mod retest;
+pub mod schedule;
+mod seat;
+mod station;
+pub mod survey;
+pub mod verdict;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use verifiable::{DataType, Encoding, Fp8, Op, VECTOR_BYTES};
+
+use self::director::Director;
+use self::journal::Journal;
+use self::station::Station;
+use self::survey::{Conditions, Survey, Unit, UnitKind};
+use crate::failure::{Failure, Status, usage};
+use crate::harness::{Series, Trial};
+use crate::output::announce_failure;
+use crate::record::End;
+use crate::session::Session;
+use crate::supervisor::{Event, Patience};
+use crate::world::World;
+
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
+
+/// What a scan is asked beyond its plan. Only the first process's counts.
+pub(crate) struct Request {
+    pub unit: Option<UnitKind>,
+    pub all_pairs: bool,
+    pub min_busbw: Option<f64>,
+    pub exclude_file: Option<PathBuf>,
+}
+
+pub(crate) fn run(request: &Request, session: &Session, world: &mut World) -> Result<Status> {
+    let series = series_of(session);
+    let room = session.backend.room(session.members())?;
+    world
+        .confer(room, |rooms| check_case(session, &series, rooms.into_iter().min().unwrap_or(0)))?;
+    let patience = match session.plan.patience() {
+        Patience::Default => Some(DEFAULT_PATIENCE),
+        given => given.limit(),
+    };
+    // No error may leave the scope, which would wait for ranks that are stuck.
+    let supervisor = &session.supervisor;
+    std::thread::scope(|scope| {
+        let mut station =
+            supervisor.or_fail(Station::open(scope, session, world, series, patience));
+        let (status, abandons) = supervisor.or_fail(match station.world().is_first() {
+            true => lead(request, session, series, &mut station),
+            false => station.follow().map(|abandons| (Status::Passed, abandons)),
+        });
+        if abandons {
+            station.world().forgo_mpi_shutdown();
+        }
+        let status = supervisor.or_fail(station.world().part(|| Ok(status)));
+        if abandons {
+            signal_hook::low_level::exit(status.code().into());
+        }
+        Ok(status)
+    })
+}
+
+fn series_of(session: &Session) -> Series {
+    let collective = session.plan.selection.collectives()[0];
+    let (datatype, op): (DataType, Op) = session.plan.pairs(collective)[0];
+    let fp8 = session.common.fp8().unwrap_or(Fp8::Ocp);
+    Series { collective, encoding: Encoding { datatype, fp8 }, op, root: 0 }
+}
+
+fn check_case(session: &Session, series: &Series, room: usize) -> Result<()> {
+    if let Some(reason) = session.lacks(series.encoding.datatype, series.op) {
+        bail!("{reason}; choose another -d or -o");
+    }
+    let size = session.plan.options.sweep.max;
+    let most = room.saturating_sub(Trial::buffer_bytes(&session.plan, 0));
+    ensure!(
+        size.get() <= most,
+        "memory holds sizes up to {most} bytes, less than {size}; lower -b, or free memory"
+    );
+    Ok(())
+}
+
+/// Gives the job's status, and whether any rank was left in a test.
+fn lead(
+    request: &Request,
+    session: &Session,
+    series: Series,
+    station: &mut Station,
+) -> Result<(Status, bool)> {
+    session.plan.check_ranks(station.world().processes, &[])?;
+    let (mut survey, ranks_of) = fleet(request, session, &series)?;
+    let csv = session.plan.options.output.csv.as_deref();
+    let journal =
+        Arc::new(Mutex::new(Journal::open(&survey, csv, request.exclude_file.as_deref())?));
+    let cut_short = journal.clone();
+    session.supervisor.tell(Event::Opened(Box::new(move |failure| {
+        drop(cut_short.lock().unwrap().end(failure.status.end()))
+    })));
+
+    let (mut director, mut abandons) = (Director::new(session, series, ranks_of), false);
+    let shares_gpus = survey.conditions.shared_device;
+    schedule::conduct(&mut survey, request.all_pairs, |survey, round| {
+        let tests = director.play(station, survey.rounds() + 1, round, shares_gpus)?;
+        journal.lock().unwrap().round(&tests)?;
+        abandons |= tests.iter().any(|test| test.halt.is_some());
+        survey.tests.extend(tests);
+        anyhow::Ok(!(abandons && shares_gpus))
+    })?;
+    if !abandons {
+        director.require_injections_acted()?;
+    }
+    let end = if abandons && shares_gpus { End::TimedOut } else { End::Complete };
+    let verdict = journal.lock().unwrap().end(end)?;
+    let Some(verdict) = verdict else { crate::supervisor::Supervisor::await_the_end() };
+    if verdict.status() != Status::Passed {
+        announce_failure(&Failure::new(verdict.status(), verdict.headline()));
+    }
+    station.dismiss(abandons)?;
+    Ok((verdict.status(), abandons))
+}
+
+/// A survey with no tests yet, and the ranks of each of its units.
+fn fleet(request: &Request, session: &Session, series: &Series) -> Result<(Survey, Vec<Vec<u32>>)> {
+    let (members, setup) = (&session.roster.members, session.setup());
+    let kind =
+        request.unit.unwrap_or(if setup.nodes > Some(1) { UnitKind::Node } else { UnitKind::Rank });
+    let ranks = 0..members.len() as u32;
+    let ranks_of = match kind {
+        UnitKind::Rank => ranks.map(|rank| vec![rank]).collect_vec(),
+        UnitKind::Node => ranks
+            .into_group_map_by(|&rank| &members[rank as usize].host)
+            .into_values()
+            .sorted()
+            .collect(),
+    };
+    if members.len() < 2 {
+        return Err(usage("a scan needs at least two ranks; add -g, or start more processes"));
+    }
+    let size = session.plan.options.sweep.max;
+    let largest_team = 2 * ranks_of.iter().map(Vec::len).max().unwrap_or(0);
+    if let Some(limit) = series.limit(largest_team as u32) {
+        return Err(usage(format!(
+            "this data cannot be fully checked: {limit}; choose another -d or -o"
+        )));
+    }
+    let least = VECTOR_BYTES * largest_team;
+    if size.get() < least {
+        return Err(usage(format!(
+            "-b {size} leaves some ranks nothing to send; give at least {least}"
+        )));
+    }
+    let unit = |ranks: &Vec<u32>| {
+        let first = &members[ranks[0] as usize];
+        let device = (kind == UnitKind::Rank).then_some(first.device.index);
+        Unit { host: first.host.clone(), ranks: ranks.len() as u32, device }
+    };
+    let op = series.collective.reduces().then(|| series.op.name());
+    let case = [series.collective.name(), &size.to_string(), series.encoding.datatype.name()]
+        .into_iter()
+        .chain(op)
+        .join(" ");
+    let conditions = Conditions {
+        kind,
+        case,
+        min_busbw: request.min_busbw,
+        backend: setup.backend.unwrap_or_default(),
+        library: setup.library_version.unwrap_or_default(),
+        device: setup.device.unwrap_or_default(),
+        shared_device: setup.shared_device == Some(true),
+        injected: setup.injected,
+        run_id: setup.run_id,
+    };
+    let units = ranks_of.iter().map(unit).collect();
+    Ok((Survey { conditions, units, tests: Vec::new(), end: End::CutOff }, ranks_of))
+}
