@@ -168,6 +168,10 @@ impl Driver for Cuda {
             .map(handle)
     }
 
+    fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        cuda!(cuStreamDestroy_v2(stream.0.cast()))
+    }
+
     fn is_idle(&self, stream: Handle) -> Result<bool> {
         // SAFETY: the stream is the driver's own.
         match unsafe { sys::cuStreamQuery(stream.0.cast()) } {

@@ -162,6 +162,11 @@ impl Checker for KernelChecker {
         // SAFETY: the allocation is ours, and the copy into it has finished.
         unsafe { self.count.0.cast::<u64>().read_volatile() }
     }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        cuda!(cuMemFree_v2(self.counter))?;
+        cuda!(cuMemFreeHost(self.count.0))
+    }
 }
 
 pub struct PeerLauncher {

@@ -74,6 +74,7 @@ pub trait Driver: Send + Sync {
 
     /// A stream that does not wait for the null stream.
     fn new_stream(&self) -> Result<Handle>;
+    fn destroy_stream(&self, stream: Handle) -> Result<()>;
     fn is_idle(&self, stream: Handle) -> Result<bool>;
     fn synchronize(&self, stream: Handle) -> Result<()>;
 
@@ -114,6 +115,11 @@ pub trait Checker: Send {
     fn verify(&mut self, stream: Handle, buffers: &Buffers, layout: &Layout) -> Result<()>;
     /// What the last `verify` found, once the stream is idle.
     fn wrong(&self) -> u64;
+
+    /// Frees what it holds on the bound device. Not left to `Drop`, since freeing waits for kernels.
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub struct PeerCall {

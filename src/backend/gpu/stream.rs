@@ -80,6 +80,12 @@ impl Stream {
             .map_or(Ok(()), |executable| self.bound()?.destroy_executable(executable))
     }
 
+    pub fn close(self) -> Result<()> {
+        self.driver.bind(self.device)?;
+        self.checker.close()?;
+        if self.handle == Handle::NULL { Ok(()) } else { self.driver.destroy_stream(self.handle) }
+    }
+
     pub fn wrong(&self) -> u64 {
         self.checker.wrong()
     }

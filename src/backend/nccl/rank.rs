@@ -225,6 +225,7 @@ impl Rank for NcclRank {
         self.allocations.iter().try_for_each(|&(address, _)| match api.has(Feature::Allocation) {
             true => nccl!(api, release?(address)),
             false => driver.release(address),
-        })
+        })?;
+        self.stream.close()
     }
 }
