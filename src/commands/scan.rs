@@ -39,7 +39,7 @@ const HONOURED: [(&str, Option<&str>); 21] = [
     ("backend", None),
     ("nccl-lib", None),
     ("share-device", None),
-    ("iters", Some("Timed operations in each test, of which the best counts")),
+    ("iters", Some("Timed operations in each test; the figure is that of the third best in 20")),
     ("warmup_iters", Some("Untimed operations before them")),
     ("check", Some("Checked operations in each test")),
     ("unalign", None),

@@ -13,13 +13,14 @@ use super::norm::median;
 use super::schedule::Round;
 use super::seat::{Order, Reply};
 use super::station::{Answer, Station};
-use super::survey::{Fault, Figures, Halt, Test};
+use super::survey::{Fault, Figures, Halt, Pair, Test};
 use crate::diagnosis;
 use crate::failure::{explain, usage};
 use crate::harness::Series;
 use crate::inject::Injection;
 use crate::record::Record;
 use crate::session::Session;
+use crate::units::rank_list;
 
 /// Later failures are only counted.
 const MOST_DIAGNOSES: u32 = 3;
@@ -54,7 +55,7 @@ impl<'a> Director<'a> {
         round: Round,
         shares_gpus: bool,
     ) -> Result<Vec<Test>> {
-        let bout = |(pair, purpose): (super::survey::Pair, _)| Bout {
+        let bout = |(pair, purpose): (Pair, _)| Bout {
             test: Test { round: number, pair, purpose, figures: None, halt: None },
             ranks: pair
                 .units()
@@ -134,7 +135,7 @@ impl<'a> Director<'a> {
             last.iter().all(|(rank, ..)| self.ranks_of[*unit as usize].binary_search(rank).is_ok())
         };
         let limit = station.patience.unwrap_or_default().as_secs();
-        let ranks = crate::units::rank_list(last.iter().map(|it| it.0));
+        let ranks = rank_list(last.iter().map(|it| it.0));
         let detail = format!("{ranks} made no progress for {limit} s in {phase}");
         Some(Halt { fault: Fault::Hung, late: bout.test.pair.units().find(holds_all), detail })
     }
@@ -153,8 +154,10 @@ impl<'a> Director<'a> {
         let (collective, ranks) = (self.series.collective, answers.len() as u32);
         let size = plan.options.sweep.max.get();
         let shape = collective.shape(&plan.problem(ranks, size, self.series.encoding.datatype));
-        let best_us = times.iter().copied().fold(f64::MAX, f64::min);
-        let algbw_gb_s = collective.counted_bytes(&shape) as f64 / best_us / 1e3;
+        // Noise only lengthens an iteration, but a protocol's timing can favour the odd one.
+        let lucky = times.len() / 8;
+        let time_us = *times.select_nth_unstable_by(lucky, f64::total_cmp).1;
+        let algbw_gb_s = collective.counted_bytes(&shape) as f64 / time_us / 1e3;
         let busbw_gb_s = algbw_gb_s * collective.bus_factor(ranks);
         let wrong = findings.iter().map(|finding| finding.wrong).sum();
         if wrong > 0 && self.diagnosed < MOST_DIAGNOSES {
@@ -162,7 +165,7 @@ impl<'a> Director<'a> {
             let record = Record {
                 case: self.series.case(&shape),
                 placement: Placement::OutOfPlace,
-                time_us: Some(best_us),
+                time_us: Some(time_us),
                 cpu_time_us: None,
                 algbw_gb_s,
                 busbw_gb_s,
@@ -173,7 +176,7 @@ impl<'a> Director<'a> {
             let again = format!("the same command with --seed {}", self.session.common.seed);
             explain(&diagnosis::explain(&record, &findings, &self.session.roster, &again));
         }
-        Figures { busbw_gb_s, best_us, median_us: median(times), wrong }
+        Figures { busbw_gb_s, time_us, median_us: median(times), wrong }
     }
 
     /// A planted fault that never acted would pass for an alarm that does not fire.

@@ -26,7 +26,7 @@ struct Row {
     a_host: String,
     b_host: String,
     busbw_gb_s: String,
-    best_us: String,
+    time_us: String,
     median_us: String,
     wrong: Option<u64>,
     halt: Option<Fault>,
@@ -70,7 +70,7 @@ impl<W: Write> ScanWriter<W> {
                 a_host: text(&a.host),
                 b_host: text(&b.host),
                 busbw_gb_s: spell(figures.map(|it| it.busbw_gb_s)),
-                best_us: spell(figures.map(|it| it.best_us)),
+                time_us: spell(figures.map(|it| it.time_us)),
                 median_us: spell(figures.map(|it| it.median_us)),
                 wrong: figures.map(|it| it.wrong),
                 halt: halt.as_ref().map(|it| it.fault),
@@ -175,12 +175,12 @@ impl Row {
             .map(|fault| Box::new(Halt { fault, late: self.late, detail: plain(&self.detail) }));
         let figures = match (
             figure(&self.busbw_gb_s)?,
-            figure(&self.best_us)?,
+            figure(&self.time_us)?,
             figure(&self.median_us)?,
             self.wrong,
         ) {
-            (Some(busbw_gb_s), Some(best_us), Some(median_us), Some(wrong)) => {
-                Some(Figures { busbw_gb_s, best_us, median_us, wrong })
+            (Some(busbw_gb_s), Some(time_us), Some(median_us), Some(wrong)) => {
+                Some(Figures { busbw_gb_s, time_us, median_us, wrong })
             }
             _ => None,
         };

@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
-use verifiable::{DataType, Encoding, Fp8, Op, VECTOR_BYTES};
+use verifiable::{Encoding, Fp8, VECTOR_BYTES};
 
 use self::director::Director;
 use self::journal::Journal;
@@ -32,7 +32,7 @@ use crate::harness::{Series, Trial};
 use crate::output::announce_failure;
 use crate::record::End;
 use crate::session::Session;
-use crate::supervisor::{Event, Patience};
+use crate::supervisor::{Event, Patience, Supervisor};
 use crate::world::World;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
@@ -76,7 +76,7 @@ pub(crate) fn run(request: &Request, session: &Session, world: &mut World) -> Re
 
 fn series_of(session: &Session) -> Series {
     let collective = session.plan.selection.collectives()[0];
-    let (datatype, op): (DataType, Op) = session.plan.pairs(collective)[0];
+    let (datatype, op) = session.plan.pairs(collective)[0];
     let fp8 = session.common.fp8().unwrap_or(Fp8::Ocp);
     Series { collective, encoding: Encoding { datatype, fp8 }, op, root: 0 }
 }
@@ -125,7 +125,7 @@ fn lead(
     }
     let end = if abandons && shares_gpus { End::TimedOut } else { End::Complete };
     let verdict = journal.lock().unwrap().end(end)?;
-    let Some(verdict) = verdict else { crate::supervisor::Supervisor::await_the_end() };
+    let Some(verdict) = verdict else { Supervisor::await_the_end() };
     if verdict.status() != Status::Passed {
         announce_failure(&Failure::new(verdict.status(), verdict.headline()));
     }

@@ -41,7 +41,7 @@ impl Norm {
         let sound = sound.map(|(_, figures)| figures).collect_vec();
 
         let (middle, spread) = centre(sound.iter().map(|it| it.busbw_gb_s).collect());
-        let jitter = median(sound.iter().map(|it| 1.0 - it.best_us / it.median_us).collect());
+        let jitter = median(sound.iter().map(|it| 1.0 - it.time_us / it.median_us).collect());
         let is_in_all = |unit| links.iter().all(|(pair, _)| pair.0 == unit || pair.1 == unit);
         let can_compare = bests.len() > 2 && !links[0].0.units().any(is_in_all);
         let margin = can_compare.then(|| margin_for(spread, jitter));

@@ -43,7 +43,7 @@ pub fn round(evidence: &Evidence) -> Round {
             let pair = Pair::of(unit, other);
             evidence.is_trusted(other, path)
                 && survey.class(pair).path == path
-                && charges.iter().all(|link| link.pair != pair)
+                && evidence.links_of(unit, path).all(|link| link.pair != pair)
                 && seating.seat(pair, Purpose::Retest)
         };
         let has_met = wants_partner

@@ -13,7 +13,7 @@ use crate::diagnosis::Finding;
 use crate::harness::{Check, Lane, Series, Trial};
 use crate::roster::Member;
 use crate::session::Session;
-use crate::supervisor::{Phase, Pulse};
+use crate::supervisor::{Phase, Pulse, Supervisor};
 
 /// A test is these in turn; only its first rank invites.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ impl Seat<'_> {
         // Nothing is dropped after an error, since dropping may wait for other ranks.
         let fail = |error: anyhow::Error| -> ! {
             reply(Reply::Error(format!("{error:#}")));
-            crate::supervisor::Supervisor::await_the_end()
+            Supervisor::await_the_end()
         };
         let (session, members) = (self.session, slice::from_ref(self.member));
         let mut invitation = None;
@@ -86,11 +86,13 @@ impl Seat<'_> {
         let trial = Trial::new(plan, lane, &self.series, self.size(), Placement::OutOfPlace);
         let mut time = |phase, operations| -> Result<Vec<f64>> {
             lane.enter(phase);
+            // No moment goes untimed, or data could travel in it unseen.
+            let mut ended = Instant::now();
             let time_one = |index| {
-                let started = Instant::now();
                 lane.issue_one(&trial, index)?;
                 lane.wait()?;
-                Ok(started.elapsed().as_secs_f64() * 1e6)
+                let started = std::mem::replace(&mut ended, Instant::now());
+                Ok((ended - started).as_secs_f64() * 1e6)
             };
             (0..operations as usize).map(time_one).collect()
         };

@@ -83,9 +83,9 @@ pub enum Purpose {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Figures {
-    /// Of the best iteration, each being as long as its slowest rank.
+    /// Of the best iteration but for the luckiest eighth. Each lasts as long as its slowest rank.
     pub busbw_gb_s: f64,
-    pub best_us: f64,
+    pub time_us: f64,
     pub median_us: f64,
     pub wrong: u64,
 }

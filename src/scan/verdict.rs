@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 
 use super::evidence::{Evidence, Link, State};
-use super::survey::{Fault, Pair, Path, Survey};
+use super::survey::{Fault, Halt, Pair, Path, Survey};
 use crate::failure::Status;
 use crate::gate::verdict::{counted, printable};
 use crate::record::End;
@@ -126,9 +126,8 @@ fn finding(survey: &Survey, fault: Fault, culprit: Culprit, found: String, share
 }
 
 fn halts(survey: &Survey) -> Vec<Finding> {
-    let halted = survey.tests.iter().filter_map(|test| Some((test.pair, test.halt.as_ref()?)));
-    let blame = |(pair, halt): (Pair, &Box<_>)| {
-        let super::survey::Halt { fault, late, detail } = &**halt;
+    let halted = survey.tests.iter().filter_map(|test| Some((test.pair, test.halt.as_deref()?)));
+    let blame = |(pair, Halt { fault, late, detail }): (Pair, &Halt)| {
         let (culprit, found) = match late {
             _ if pair.is_alone() => (Culprit::Unit(pair.0), format!("alone, {detail}")),
             Some(late) => {

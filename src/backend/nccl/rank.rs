@@ -222,9 +222,11 @@ impl Rank for NcclRank {
             }
         }
         nccl!(api, destroy(self.communicator))?;
-        self.allocations.iter().try_for_each(|&(address, _)| match api.has(Feature::Allocation) {
-            true => nccl!(api, release?(address)),
-            false => driver.release(address),
+        self.allocations.iter().try_for_each(|&(address, _)| {
+            match api.has(Feature::Allocation) {
+                true => nccl!(api, release?(address)),
+                false => driver.release(address),
+            }
         })?;
         self.stream.close()
     }

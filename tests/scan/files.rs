@@ -1,0 +1,130 @@
+//! A scan's files, and what the other commands make of them.
+
+use std::fs;
+
+use busbw::scan::file::{ScanWriter, read};
+use busbw::scan::survey::Survey;
+use tempfile::TempDir;
+
+use crate::launch::{Outcome, command};
+use crate::simulated;
+
+const SAVED: &str = include_str!("../fixtures/scan1.csv");
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn holding(scan: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("scan.csv"), scan).unwrap();
+        Self(folder)
+    }
+
+    fn run(&self, words: &str) -> Outcome {
+        Outcome::of(command(&format!("busbw {words}")).current_dir(&self.0))
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+}
+
+fn csv_of(survey: &Survey) -> String {
+    let mut bytes = Vec::new();
+    let mut writer = ScanWriter::new(&mut bytes);
+    writer.tests(survey, &survey.tests).and_then(|()| writer.end(survey)).unwrap();
+    drop(writer);
+    String::from_utf8(bytes).unwrap()
+}
+
+#[test]
+fn a_saved_scan_gives_the_verdict_that_the_live_one_gave() {
+    let folder = Folder::holding("an earlier scan");
+    let live = folder
+        .run("scan --backend host -g 5 -b 4K --inject flip@2 --csv scan.csv --exclude-file out");
+    let saved = folder.run("report scan.csv -o page.html");
+    live.exits(3)
+        .prints(&saved.exits(3).stdout)
+        .prints(&format!("exclude: {}", folder.read("out")));
+    assert_eq!(folder.read("out").lines().count(), 1);
+    assert_eq!(folder.read("scan.csv.0"), "an earlier scan");
+}
+
+#[test]
+fn format_1_is_still_read_and_written() {
+    assert_eq!(csv_of(&read(SAVED).unwrap()), SAVED);
+    let folder = Folder::holding(SAVED);
+    folder.run("report scan.csv -o page.html").exits(4).prints("1. SLOW  node node5:");
+    assert!(folder.read("page.html").contains("<svg"));
+}
+
+#[test]
+fn a_spreadsheets_copy_reads_like_the_original() {
+    let mut lines: Vec<_> = SAVED.lines().map(|line| line.replace(',', ";")).collect();
+    lines[1..].reverse();
+    let original = Folder::holding(SAVED).run("report scan.csv -o page.html");
+    let copy = format!(
+        "\u{feff}{}\r\n",
+        lines.join("\r\n").replace(";0.", ";0,").replace("false", "FALSE")
+    );
+    Folder::holding(&copy).run("report scan.csv -o page.html").exits(4).prints(&original.stdout);
+}
+
+#[test]
+fn a_scan_that_lost_lines_does_not_pass() {
+    let whole = csv_of(&simulated::scan(simulated::nodes(8), false, 0, |_, _| 400.0));
+    Folder::holding(&whole).run("report scan.csv -o page.html").exits(0);
+    for lost in [5, whole.lines().count() - 1] {
+        let mut lines: Vec<_> = whole.lines().collect();
+        lines.remove(lost);
+        Folder::holding(&lines.join("\n"))
+            .run("report scan.csv -o page.html")
+            .exits(4)
+            .prints("cut off");
+    }
+}
+
+#[test]
+fn files_that_cannot_be_used_are_explained() {
+    for (text, cause) in [
+        (SAVED.replace(",1,,\n", ",2,,\n"), "use a newer busbw"),
+        (SAVED.repeat(2), "more than one scan"),
+        (SAVED.replace(",node,8,", ",node,2,"), "there is no unit"),
+    ] {
+        Folder::holding(&text).run("plot scan.csv -o map.svg").exits(1).explains(cause);
+    }
+    let folder = Folder::holding(SAVED);
+    for words in ["check scan.csv", "convert scan.csv", "compare scan.csv scan.csv"] {
+        folder.run(words).exits(1).explains("it holds a scan");
+    }
+    folder.run("report scan.csv -o page.html --min-busbw 1").exits(2).explains("apply to runs");
+}
+
+#[test]
+fn a_failed_scan_fails_a_report_whose_runs_passed() {
+    let folder = Folder::holding(SAVED);
+    folder.run("run all_reduce --backend host -g 2 -b 1K -e 1K --csv run.csv").exits(0);
+    folder.run("report run.csv scan.csv -o page.html").exits(4).prints("Passed").prints("SLOW");
+    assert!(folder.read("page.html").contains("<title>busbw report: Scan found 1 fault"));
+}
+
+#[test]
+fn host_names_stay_text() {
+    let mut survey = read(SAVED).unwrap();
+    survey.units[4].host = "=1+<b>".into();
+    let folder = Folder::holding(&csv_of(&survey));
+    assert!(!folder.read("scan.csv").contains(",=1"));
+    folder.run("report scan.csv -o page.html").prints("exclude: =1+<b>");
+    assert!(!folder.read("page.html").contains("<b>"));
+}
+
+#[test]
+fn the_map_of_4096_nodes_is_small_and_names_the_faulty() {
+    let folder = Folder::holding(&csv_of(&simulated::large_faulty_fleet(2)));
+    folder.run("plot scan.csv -o map.svg").exits(0);
+    let map = folder.read("map.svg");
+    let picture = roxmltree::Document::parse(&map).unwrap();
+    let says = |words| picture.descendants().any(|node| node.text().map(str::trim) == Some(words));
+    assert!(says("gpu2500") && says("SLOW link gpu1000 – gpu3095"));
+    assert!(map.len() < 1 << 20);
+}

@@ -1,0 +1,122 @@
+//! Scans on the `host` backend. Planted delays are far longer than any scheduler's.
+
+use crate::launch::{Outcome, mpirun, run};
+
+const SCAN: &str = "busbw scan --backend host -b 64K -n 3 -w 0";
+/// Passes any pair that is not held up on purpose, however busy the machine.
+const ANY_SPEED: &str = "--min-busbw 0.00001";
+
+fn scan(flags: &str) -> Outcome {
+    run(&format!("{SCAN} {flags}"))
+}
+
+/// Each finding up to its colon, without hosts and devices, in order of the text.
+fn findings(outcome: &Outcome) -> Vec<String> {
+    let lines = outcome.stdout.lines().filter(|line| line.starts_with(' '));
+    let subjects = lines.map(|line| line.split_once(". ").unwrap().1.split(':').next().unwrap());
+    let plain = |subject: &str| {
+        let outside: String = subject.split(['(', ')']).step_by(2).collect();
+        outside.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let mut found: Vec<_> = subjects.map(plain).collect();
+    found.sort();
+    found
+}
+
+#[test]
+fn a_healthy_fleet_passes_and_says_what_it_covered() {
+    let seven = scan(&format!("-g 7 {ANY_SPEED}"));
+    seven.exits(0).prints("Scan passed: 7 ranks, 21 of 21 links tested, 7 rounds");
+    let sampled = scan(&format!("-g 32 {ANY_SPEED}"));
+    sampled
+        .exits(0)
+        .prints("112 of 496 links tested, 7 rounds")
+        .prints("--all-pairs tests them all");
+}
+
+#[test]
+fn corrupting_units_and_links_are_told_apart() {
+    for ranks in [7, 32] {
+        let with =
+            |faults: &str| findings(scan(&format!("-g {ranks} {ANY_SPEED} {faults}")).exits(3));
+        assert_eq!(with("--inject flip@3"), ["WRONG rank 3"]);
+        assert_eq!(with("--inject flip@0 --inject flip@5"), ["WRONG rank 0", "WRONG rank 5"]);
+        assert_eq!(with("--inject flip@3-5"), ["WRONG the link between rank 3 and rank 5"]);
+    }
+}
+
+#[test]
+fn a_slow_unit_and_a_slow_link_are_told_apart() {
+    let outcome =
+        scan("-g 7 -n 1 --min-busbw 0.0004 --inject slow@3:200ms --inject slow@1-5:200ms");
+    assert_eq!(
+        findings(outcome.exits(4)),
+        ["SLOW rank 3", "SLOW the link between rank 1 and rank 5"]
+    );
+}
+
+#[test]
+fn a_slow_unit_stands_out_from_the_fleet_without_a_limit() {
+    let outcome = scan("-g 5 -n 2 --inject slow@3:150ms");
+    assert!(findings(outcome.exits(4)).contains(&"SLOW rank 3".into()), "{outcome}");
+}
+
+#[test]
+fn a_hang_blames_the_rank_that_did_not_arrive_and_the_scan_goes_on() {
+    let flags = format!("{ANY_SPEED} -T 3 --inject hang@1 --inject flip@4");
+    let threads = scan(&format!("-g 7 {flags}"));
+    assert_eq!(findings(threads.exits(3)), ["HUNG rank 1", "WRONG rank 4"]);
+    let flags = format!("{SCAN} -g 2 {ANY_SPEED} -T 3 --inject hang@2");
+    let processes = Outcome::of(&mut mpirun(3, &flags));
+    assert_eq!(findings(processes.exits(5).prints("Round 5")), ["HUNG rank 2"]);
+}
+
+#[test]
+fn two_units_are_never_told_apart_and_pass_only_against_a_limit() {
+    scan("-g 2").exits(4).prints("Scan can't tell").prints("give --min-busbw");
+    scan(&format!("-g 2 {ANY_SPEED}")).exits(0);
+    let wrong = scan("-g 2 --inject flip@1");
+    wrong.exits(3).prints("no third to show which is at fault");
+    assert!(!wrong.stdout.contains("Hosts to exclude"), "{wrong}");
+}
+
+#[test]
+fn a_node_is_tested_alone() {
+    let outcome = scan(&format!("-g 3 --unit node {ANY_SPEED} --inject flip@1"));
+    outcome.exits(3).prints("WRONG node ").prints("alone").explains("a flipped bit");
+}
+
+#[test]
+fn a_planted_fault_that_no_test_reaches_is_an_error() {
+    scan(&format!("-g 10 {ANY_SPEED} --inject flip@1-3")).exits(2).explains("add --all-pairs");
+    scan(&format!("-g 10 {ANY_SPEED} --inject flip@1-3 --all-pairs")).exits(3).prints("45 of 45");
+}
+
+#[test]
+fn what_a_scan_cannot_honour_is_refused() {
+    for (flags, cause) in [
+        ("-f 2", "cannot honour -f"),
+        ("-a 1", "cannot honour -a"),
+        ("--max-latency 1ms", "cannot honour --max-latency"),
+        ("-e 1M", "one size"),
+        ("-d all", "one type"),
+        ("-c 0", "must check"),
+        ("alltoall -o max", "reduces nothing"),
+        ("--min-busbw 4@1M", "plain number"),
+        ("-b 8", "nothing to send"),
+        ("-g 1", "at least two ranks"),
+        ("--inject flip@4", "names no rank"),
+        ("broadcast", "possible values"),
+    ] {
+        scan(&format!("-g 4 {flags}")).exits(2).explains(cause).prints("Test failure");
+    }
+    run(&format!("NCCL_TESTS_SPLIT=%2 {SCAN} -g 4")).exits(2).explains("NCCL_TESTS_SPLIT");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn ranks_that_are_stuck_inside_mpi_are_left_behind() {
+    let flags = format!("{SCAN} --backend mpi {ANY_SPEED} -T 3 --inject hang@0");
+    let outcome = Outcome::of(&mut mpirun(5, &flags));
+    assert_eq!(findings(outcome.exits(5).prints("Round 5")), ["HUNG rank 0"]);
+}
