@@ -10,11 +10,14 @@ use crate::lanes::Lanes;
 pub struct IntegerProduct {
     lanes: Lanes,
     upper_half: u64,
+    /// An odd element is negated by flipping these bits: all but the lowest.
+    negating: u64,
 }
 
 impl IntegerProduct {
     pub(super) fn new(lanes: Lanes) -> Self {
-        Self { lanes, upper_half: !lanes.splat((1 << (lanes.bits / 2)) - 1) }
+        let upper_half = !lanes.splat((1 << (lanes.bits / 2)) - 1);
+        Self { lanes, upper_half, negating: (u64::MAX >> (64 - lanes.bits)) - 1 }
     }
 }
 
@@ -27,9 +30,11 @@ impl Construction for IntegerProduct {
     #[inline(always)]
     fn input(&self, seat: Seat, draw: Draw) -> u64 {
         let (previous, next) = draw.links_among(seat.ranks - 1, seat, self.upper_half);
-        let factor = if seat.position == 0 { draw.result } else { self.lanes.sub(next, previous) };
-        // An odd number is negated by flipping every bit but the lowest.
-        let negation = self.lanes.below_top(draw.previous ^ draw.next) << 1;
-        (factor | self.lanes.one) ^ negation
+        let one = self.lanes.one;
+        // A borrow out of one element stops at the lowest bit of the next.
+        let difference = (next | one).wrapping_sub(previous);
+        let factor = if seat.position == 0 { draw.result } else { difference };
+        let negation = ((draw.previous ^ draw.next) & one).wrapping_mul(self.negating);
+        (factor | one) ^ negation
     }
 }
