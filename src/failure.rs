@@ -65,16 +65,15 @@ impl Failure {
         self.status != Status::Signal(SIGPIPE)
     }
 
-    /// What `Test failure` lines and the JSON file say. Readers know a run's end by its first words.
-    pub fn summary(&self) -> String {
-        let kind = match self.status {
+    /// The words by which readers of a log or JSON file know how a run ended.
+    pub fn kind(&self) -> &'static str {
+        match self.status {
             Status::WrongData => "wrong data",
             Status::GateMissed => "gate missed",
             Status::TimedOut => "timed out",
             Status::Signal(_) => "interrupted",
             _ => "could not run",
-        };
-        format!("{kind}: {}", self.headline())
+        }
     }
 
     pub fn explain(&self) {

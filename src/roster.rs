@@ -17,6 +17,8 @@ pub struct Introduction {
     pub host: String,
     pub pid: u32,
     pub terms: Terms,
+    /// `NCCL_TESTS_DEVICE`, which each process has its own of.
+    pub first_device: Option<u32>,
     pub visible: Vec<Device>,
 }
 
@@ -51,7 +53,7 @@ impl Roster {
         let (viewers, mut seated) = (processes.iter().counts_by(view), HashMap::new());
         let mut members = Vec::new();
         for (process, introduction) in (0..).zip(processes) {
-            let Introduction { host, pid, terms, visible } = introduction;
+            let Introduction { host, pid, terms, first_device, visible } = introduction;
             let rank = process * ranks_each;
             if let Some((name, own, other)) = first.terms.first_difference(terms) {
                 return Err(usage(format!(
@@ -66,11 +68,9 @@ impl Roster {
                 )));
             }
             let earlier: &mut u32 = seated.entry(view(introduction)).or_default();
-            let start = plan.variables.first_device.unwrap_or(*earlier);
+            let start = first_device.unwrap_or(*earlier);
             *earlier += ranks_each;
-            let needed = plan
-                .variables
-                .first_device
+            let needed = first_device
                 .map_or(viewers[&view(introduction)] as u32 * ranks_each, |first| {
                     first.saturating_add(ranks_each)
                 });
@@ -142,7 +142,8 @@ mod tests {
     use super::*;
     use crate::plan::Selection;
 
-    /// Each process is a host and the GPUs that it sees; the result is each rank's GPU.
+    /// Each process is a host and the GPUs that it sees, with `>` before the one that
+    /// `NCCL_TESTS_DEVICE` picks; the result is each rank's GPU.
     fn gpus_taken(flags: &str, processes: &[(&str, &str)]) -> Result<String> {
         let options = crate::commands::benchmark::options_from(flags);
         let plan = Plan::new(Selection::Binary(&collectives::AllReduce), options)?;
@@ -152,7 +153,8 @@ mod tests {
             host: host.into(),
             pid: 1,
             terms: plan.terms(),
-            visible: gpus.chars().enumerate().map(device).collect(),
+            first_device: gpus.find('>').map(|index| index as u32),
+            visible: gpus.replace('>', "").chars().enumerate().map(device).collect(),
         };
         let roster = Roster::draw_up(&plan, &processes.iter().map(introduce).collect_vec())?;
         Ok(roster.members.into_iter().map(|member| member.device.identity).collect())
@@ -170,6 +172,11 @@ mod tests {
             "ACBD"
         );
         assert_eq!(gpus_taken("-g 5 --share-device", &[("a", "AB")]).unwrap(), "ABABA");
+    }
+
+    #[test]
+    fn each_process_picks_its_own_first_device() {
+        assert_eq!(gpus_taken("", &[("a", "AB>CD"), ("a", "A>BCD")]).unwrap(), "CB");
     }
 
     #[test]

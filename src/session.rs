@@ -9,11 +9,11 @@ use verifiable::Fp8;
 
 use crate::backend::{self, Backend};
 use crate::failure::{Failure, Status};
-use crate::output::announce_failure;
+use crate::output::{announce_failure, set_old_files_aside};
 use crate::plan::{BackendKind, Plan, spelling};
 use crate::record::Setup;
 use crate::roster::{Introduction, Roster};
-use crate::supervisor::{Event, Phase, Supervisor};
+use crate::supervisor::{Board, Event, Phase, Supervisor};
 use crate::threads::both;
 use crate::world::{Launcher, World, host_name};
 
@@ -50,8 +50,11 @@ impl Session {
         let start = || {
             let (plan, launcher) = (plan?, Launcher::detect(&crate::world::environment())?);
             backend::prepare_environment(&plan);
-            let supervisor =
-                Supervisor::start(&launcher, plan.ranks_per_process(), plan.patience())?;
+            if launcher.is_surely_first() {
+                set_old_files_aside(&plan)?;
+            }
+            let board = Board::new(plan.options.ranks.threads, plan.options.ranks.per_thread);
+            let supervisor = Supervisor::start(&launcher, board, plan.patience())?;
             Ok((plan, launcher, supervisor))
         };
         let (plan, launcher, supervisor) = start()
@@ -66,7 +69,7 @@ impl Session {
         let join = || {
             let world =
                 World::join(launcher, plan.options.ranks.backend == BackendKind::Mpi, supervisor);
-            supervisor.or_fail(world.inspect(|_| supervisor.board().enter(Phase::FindingDevices)))
+            supervisor.or_refuse(world.inspect(|_| supervisor.board().enter(Phase::FindingDevices)))
         };
         let (mut world, backend) = both(join, || backend::load(&plan));
         let backend = supervisor.or_fail(backend);
@@ -74,6 +77,7 @@ impl Session {
             host: host_name(),
             pid: std::process::id(),
             terms: plan.terms().with("the library", backend.library()),
+            first_device: plan.variables.first_device,
             visible: backend.devices().to_vec(),
         };
         supervisor.board().enter(Phase::Meeting);
@@ -96,7 +100,7 @@ impl Session {
                 .map(|members| (Roster { members: members.to_vec() }, common.clone()))
                 .collect())
         });
-        let (own, common) = supervisor.or_fail(settled);
+        let (own, common) = supervisor.or_refuse(settled);
         let roster = Arc::new(whole_job.unwrap_or(own));
         supervisor.tell(Event::Named(roster.clone()));
         (Self { plan, supervisor: supervisor.clone(), backend, roster, common }, world)

@@ -80,14 +80,15 @@ fn describe(scene: &Scene, damage: &Damage) -> Vec<String> {
         Role::Guard => "that should be untouched",
     };
     let (first, last) = (damage.first, damage.last);
-    let summary = format!(
-        "{} {place}: the first is element {} of the {} buffer, and the last is element {} of the {} buffer",
-        counted(damage.wrong as usize, "wrong element"),
-        offset(first),
-        buffer(first),
-        offset(last),
-        buffer(last)
-    );
+    let element = |at| format!("element {} of the {} buffer", offset(at), buffer(at));
+    let extent = if first == last {
+        element(first)
+    } else if first.buffer == last.buffer {
+        format!("from element {} to {}", offset(first), element(last))
+    } else {
+        format!("from {} to {}", element(first), element(last))
+    };
+    let summary = format!("{} {place}: {extent}", counted(damage.wrong as usize, "wrong element"));
     let value =
         |bits| format!("{} (0x{bits:0digits$x})", display(encoding, bits), digits = 2 * width);
     let show = |element: &Element| {

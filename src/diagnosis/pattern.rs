@@ -152,7 +152,10 @@ impl Evidence<'_> {
                 && self.fits(|index| element_at(&self.pattern, Source::Payload { rank }, index))
         };
         if let Ok(sender) = ranks.clone().filter(sent_by).exactly_one() {
-            return Some(format!("another rank's block: that of rank {}", self.job_rank(sender)));
+            return Some(format!(
+                "another rank's block: the one from rank {}",
+                self.job_rank(sender)
+            ));
         }
         let block = (self.scene.layout.block / self.width()) as u64;
         let spoiled = self.damage.wrong_sample[0].index.checked_div(block)?;
@@ -172,6 +175,13 @@ impl Evidence<'_> {
             * self.width()
             >= ENOUGH_BYTES;
         let owner = ranks.filter(meant_for).exactly_one().ok().filter(|_| has_enough)?;
-        Some(format!("another rank's block: that of rank {}", self.job_rank(owner)))
+        Some(if self.damage.span.bytes <= self.scene.layout.block {
+            format!("another rank's block: the one meant for rank {}", self.job_rank(owner))
+        } else {
+            // A result of many blocks is all this rank's, so no other rank is concerned.
+            format!(
+                "blocks out of order: block {owner} of the result stands where block {spoiled} belongs"
+            )
+        })
     }
 }

@@ -8,18 +8,28 @@ use anyhow::{Context, Result};
 /// Creates `path`. A file that is already there first moves to a free `path.N`.
 pub fn create_keeping_old(path: &Path) -> Result<File> {
     let create = || {
-        // /dev/stdout and its kin may lead to a plain file, which is the shell's and not ours to move.
-        if path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev")) {
+        if is_the_shells(path) {
             return File::options().append(true).open(path);
         }
-        if let Ok(old) = path.canonicalize()
-            && old.is_file()
-        {
-            fs::rename(&old, free_name_beside(&old))?;
-        }
+        set_aside(path)?;
         File::create(path)
     };
     create().with_context(|| cannot_write(path))
+}
+
+/// Moves the file at `path`, if there is one, to a free `path.N`.
+pub fn set_aside(path: &Path) -> std::io::Result<()> {
+    match path.canonicalize() {
+        Ok(old) if old.is_file() && !is_the_shells(path) => {
+            fs::rename(&old, free_name_beside(&old))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// /dev/stdout and its kin may lead to a plain file, which is not ours to move.
+fn is_the_shells(path: &Path) -> bool {
+    path.starts_with("/dev/fd") || path.parent() == Some(Path::new("/dev"))
 }
 
 pub fn cannot_write(path: &Path) -> String {

@@ -63,7 +63,8 @@ impl<'a> Lane<'a> {
                 (rank, proof) = inject::wrap(rank, *injection);
                 lane.proofs.push(proof);
             }
-            lane.ranks.push(rank);
+            let caller = pulse.clone();
+            lane.ranks.push(intercept(rank, move |rank, work| caller.during(|| rank.submit(work))));
             lane.pulses.push(pulse);
             lane.arrivals.push(arrival);
         }

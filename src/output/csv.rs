@@ -10,25 +10,27 @@ use super::{Heading, Row, Sink, Totals};
 use crate::failure::Failure;
 use crate::formats::csv_writer::CsvWriter;
 use crate::formats::destination::{cannot_write, create_keeping_old};
-use crate::record::End;
+use crate::record::{End, Run};
 
 /// Unbuffered, so that a killed run loses no finished row.
 pub struct Csv {
     heading: Arc<Heading>,
     path: PathBuf,
     writer: CsvWriter<File>,
+    has_rows: bool,
 }
 
 impl Csv {
     pub fn create(path: &Path, heading: Arc<Heading>) -> Result<Self> {
         let writer =
             CsvWriter::new(create_keeping_old(path)?).with_context(|| cannot_write(path))?;
-        Ok(Self { heading, path: path.into(), writer })
+        Ok(Self { heading, path: path.into(), writer, has_rows: false })
     }
 }
 
 impl Sink for Csv {
     fn row(&mut self, row: &Row) -> Result<()> {
+        self.has_rows = true;
         let written = row
             .figures
             .iter()
@@ -38,6 +40,12 @@ impl Sink for Csv {
 
     fn end(&mut self, _: &Totals, failure: Option<&Failure>) -> Result<()> {
         let end = failure.map_or(End::Complete, |failure| failure.status.end());
-        self.writer.end_run(end).with_context(|| cannot_write(&self.path))
+        let ended = if self.has_rows {
+            self.writer.end_run(end)
+        } else {
+            let setup = self.heading.setup.clone();
+            self.writer.run(&Run { source: String::new(), setup, records: Vec::new(), end })
+        };
+        ended.with_context(|| cannot_write(&self.path))
     }
 }

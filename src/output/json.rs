@@ -149,7 +149,7 @@ impl Sink for Json {
                 "bandwidth": totals.average(),
                 "okay": totals.is_fast_enough(&self.heading.plan).map_or("unchecked".into(), |okay| okay.to_string()),
             },
-            "errors": [failure.map_or(String::new(), Failure::summary)],
+            "errors": [failure.map_or(String::new(), |failure| format!("{}: {}", failure.kind(), failure.headline()))],
             "end_time": timestamp(Timestamp::now()),
         });
         self.write(&format!("\n  ],{}\n}}\n", members(&closing)))

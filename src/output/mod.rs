@@ -10,6 +10,7 @@ mod table;
 mod traffic;
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -19,6 +20,7 @@ use itertools::Itertools;
 
 use crate::backend::{Library, MemoryUse};
 use crate::failure::{Failure, Status, explain};
+use crate::formats::destination::{cannot_write, set_aside};
 use crate::formats::overlap::refuse_overwrites;
 use crate::gate::Gate;
 use crate::gate::verdict::counted;
@@ -129,16 +131,7 @@ impl Outputs {
     pub fn open(heading: &Arc<Heading>) -> Result<Self> {
         let plan = &heading.plan;
         let (options, files) = (&plan.options, &plan.options.output);
-        let inputs = options.gate.inputs().into_iter().chain(plan.variables.matrix_file.as_deref());
-        refuse_overwrites(
-            inputs,
-            options
-                .gate
-                .outputs()
-                .into_iter()
-                .chain(files.csv.as_deref())
-                .chain(files.json.as_deref()),
-        )?;
+        refuse_overwrites(inputs(plan), outputs(plan))?;
         let only = plan.selection.collectives().iter().exactly_one().ok();
         let gate = Gate::prepare_for(&options.gate, only.map(|collective| collective.name()))?;
         // Files come first, so that they hold every row that the table shows.
@@ -265,9 +258,10 @@ impl Outputs {
         let missed =
             (!missed.is_empty()).then(|| Failure::new(Status::GateMissed, missed.join("\n")));
         let failure = cut_short.or(wrong).or(missed);
-        // One file that cannot be finished must not spoil the others.
+        // One file that cannot be finished must not spoil the others. None takes a row afterwards,
+        // though the workers of a run that was cut short may still bring one.
         let ended: Vec<_> =
-            self.sinks.iter_mut().map(|sink| sink.end(&self.run, failure.as_ref())).collect();
+            self.sinks.drain(..).map(|mut sink| sink.end(&self.run, failure.as_ref())).collect();
         ended.into_iter().collect::<Result<()>>()?;
         let verdict = verdict?;
         if failure.is_none() && verdict.has_rules() {
@@ -277,6 +271,21 @@ impl Outputs {
     }
 }
 
+fn inputs(plan: &Plan) -> impl Iterator<Item = &Path> {
+    plan.options.gate.inputs().into_iter().chain(plan.variables.matrix_file.as_deref())
+}
+
+fn outputs(plan: &Plan) -> impl Iterator<Item = &Path> {
+    let files = &plan.options.output;
+    plan.options.gate.outputs().into_iter().chain(files.csv.as_deref()).chain(files.json.as_deref())
+}
+
+/// A run that fails before it opens its files must not leave an earlier pass to be read as its own.
+pub fn set_old_files_aside(plan: &Plan) -> Result<()> {
+    refuse_overwrites(inputs(plan), outputs(plan))?;
+    outputs(plan).try_for_each(|path| set_aside(path).with_context(|| cannot_write(path)))
+}
+
 /// Writes whole lines at once, so that a library's debug output cannot split them.
 pub fn print(lines: &str) -> Result<()> {
     std::io::stdout().write_all(lines.as_bytes()).context("cannot write to standard output")
@@ -284,5 +293,5 @@ pub fn print(lines: &str) -> Result<()> {
 
 /// Health checks look for these words.
 pub fn announce_failure(failure: &Failure) {
-    let _ = print(&format!("# Test failure: {}\n", failure.summary()));
+    let _ = print(&format!("# Test failure: {}; see standard error\n", failure.kind()));
 }

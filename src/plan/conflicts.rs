@@ -5,7 +5,8 @@ use collectives::{AllReduce, AllToAll, Collective, Traffic};
 use verifiable::DataType;
 
 use super::{
-    BackendKind, Blocking, Choice, Implementation, Plan, Registration, Selection, spelling,
+    BackendKind, Blocking, Choice, Implementation, KERNEL_BLOCKS, Plan, Registration, Selection,
+    spelling,
 };
 use crate::failure::usage;
 
@@ -22,6 +23,7 @@ macro_rules! refuse_if {
 
 impl Plan {
     pub(super) fn check_flags(&self) -> Result<()> {
+        self.check_total(1)?;
         self.check_sweep()?;
         self.check_method()?;
         self.check_backend()?;
@@ -39,6 +41,10 @@ impl Plan {
         refuse_if!(
             sweep.duration.is_some() && sweep.cycles > 1,
             "-N and --duration both say how long to repeat; drop one"
+        );
+        refuse_if!(
+            sweep.cycles == 0 && sweep.duration.is_none() && self.selection.collectives().len() > 1,
+            "-N 0 would never get past the first collective; name only one, or use --duration"
         );
         refuse_if!(
             self.variables.matrix_file.is_some() && min != max,
@@ -91,6 +97,7 @@ impl Plan {
             ("-G", self.options.method.graph_launches > 0),
             ("-y", gpu.null_stream),
             ("-D", gpu.implementation != Implementation::Library),
+            ("-V", gpu.kernel_blocks != KERNEL_BLOCKS),
             ("-R", gpu.registration != Registration::None),
             ("-x", gpu.cta_policy.is_some()),
             ("-M", gpu.memory_report),
@@ -125,10 +132,15 @@ impl Plan {
         Ok(())
     }
 
-    /// Checks what depends on the size of the job. `groups` holds each group's rank count.
-    pub fn check_ranks(&self, processes: u32, groups: &[u32]) -> Result<()> {
+    fn check_total(&self, processes: u32) -> Result<u64> {
         let total = u64::from(processes) * u64::from(self.ranks_per_process());
         refuse_if!(total > MOST_RANKS, "{total} ranks are more than the limit of {MOST_RANKS}");
+        Ok(total)
+    }
+
+    /// Checks what depends on the size of the job. `groups` holds each group's rank count.
+    pub fn check_ranks(&self, processes: u32, groups: &[u32]) -> Result<()> {
+        let total = self.check_total(processes)?;
         for injection in &self.options.health.inject {
             let last = total - 1;
             refuse_if!(

@@ -11,6 +11,8 @@ use crate::gate::GateOptions;
 use crate::inject::Injection;
 use crate::units::Bytes;
 
+pub const KERNEL_BLOCKS: u32 = 16;
+
 #[derive(Args, Clone, Debug)]
 #[command(args_override_self = true, infer_long_args = true)]
 pub struct Options {
@@ -139,7 +141,7 @@ pub struct Gpu {
     #[arg(short = 'D', long = "device_implementation", value_name = "N", default_value = "0", value_parser = values::implementation)]
     pub implementation: Implementation,
     /// Thread blocks of the -D kernel
-    #[arg(short = 'V', long = "device_cta_count", value_name = "N", default_value = "16", value_parser = count(1..=128))]
+    #[arg(short = 'V', long = "device_cta_count", value_name = "N", default_value_t = KERNEL_BLOCKS, value_parser = count(1..=128))]
     pub kernel_blocks: u32,
     /// Report the GPU memory used
     #[arg(short = 'M', long = "memory", value_name = "0|1", default_value = "0", action = ArgAction::Set, value_parser = values::switch)]

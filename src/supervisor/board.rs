@@ -1,13 +1,13 @@
 //! Where each rank is, written by the workers and read by the watchdog.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Phase {
     StartingMpi,
     Joining,
@@ -50,6 +50,7 @@ pub struct Pulse {
     beats: AtomicU64,
     phase: AtomicU8,
     expected_ms: AtomicU64,
+    is_called: AtomicBool,
 }
 
 impl Pulse {
@@ -67,6 +68,14 @@ impl Pulse {
         self.beats.store(self.beats.load(Relaxed) + 1, Relaxed);
     }
 
+    /// Runs a call that is made for this rank, and that the thread's other ranks wait for.
+    pub fn during<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.is_called.store(true, Relaxed);
+        let outcome = call();
+        self.is_called.store(false, Relaxed);
+        outcome
+    }
+
     /// Says how long this phase may rightly go without a sign of progress.
     pub fn expect(&self, time: Duration) {
         self.expected_ms.store(time.as_millis() as u64, Relaxed);
@@ -75,18 +84,30 @@ impl Pulse {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Whereabouts {
+    /// That of the hindmost rank of its thread.
     pub position: u64,
     pub phase: Phase,
+    /// False while its thread is in a call for another rank.
+    pub holds_up: bool,
 }
 
 pub struct Board {
     pulses: Vec<Arc<Pulse>>,
+    ranks_per_thread: usize,
     case: Mutex<String>,
 }
 
 impl Board {
-    pub fn new(ranks: u32) -> Self {
-        Self { pulses: (0..ranks).map(|_| Arc::default()).collect(), case: Mutex::default() }
+    pub fn new(threads: u32, ranks_per_thread: u32) -> Self {
+        Self {
+            pulses: (0..threads * ranks_per_thread).map(|_| Arc::default()).collect(),
+            ranks_per_thread: ranks_per_thread as usize,
+            case: Mutex::default(),
+        }
+    }
+
+    pub(super) fn ranks(&self) -> u32 {
+        self.pulses.len() as u32
     }
 
     pub fn pulse(&self, local_rank: usize) -> Arc<Pulse> {
@@ -121,10 +142,16 @@ impl Board {
     }
 
     pub(super) fn whereabouts(&self) -> Vec<Whereabouts> {
-        let read = |pulse: &Arc<Pulse>| Whereabouts {
-            position: pulse.position.load(Relaxed),
-            phase: Phase::DESCRIBED[pulse.phase.load(Relaxed) as usize].0,
-        };
-        self.pulses.iter().map(read).collect()
+        let mut all = Vec::new();
+        for thread in self.pulses.chunks(self.ranks_per_thread) {
+            let position = thread.iter().map(|pulse| pulse.position.load(Relaxed)).min();
+            let called = thread.iter().position(|pulse| pulse.is_called.load(Relaxed));
+            all.extend(thread.iter().enumerate().map(|(index, pulse)| Whereabouts {
+                position: position.unwrap_or_default(),
+                phase: Phase::DESCRIBED[pulse.phase.load(Relaxed) as usize].0,
+                holds_up: called.is_none_or(|called| called == index),
+            }));
+        }
+        all
     }
 }

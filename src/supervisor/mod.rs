@@ -74,7 +74,10 @@ pub enum Event {
     Lost {
         process: u32,
     },
+    /// In this process's own work.
     Failed(Failure),
+    /// The processes do not make a job, for a reason that says who is at fault.
+    Refused(Failure),
     Signalled(i32),
     Parted,
 }
@@ -88,11 +91,10 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn start(launcher: &Launcher, ranks: u32, patience: Patience) -> Result<Self> {
+    pub fn start(launcher: &Launcher, board: Board, patience: Patience) -> Result<Self> {
         let (events, inbox) = mpsc::channel();
-        let supervisor =
-            Self { events, board: Arc::new(Board::new(ranks)), signal: Arc::default(), patience };
-        let monitor = monitor::Monitor::new(supervisor.clone(), launcher, ranks);
+        let supervisor = Self { events, board: Arc::new(board), signal: Arc::default(), patience };
+        let monitor = monitor::Monitor::new(supervisor.clone(), launcher);
         thread::Builder::new().spawn(move || monitor.run(inbox))?;
 
         let (mut signals, listener) = (Signals::new([SIGINT, SIGTERM])?, supervisor.clone());
@@ -135,6 +137,14 @@ impl Supervisor {
 
     pub fn or_fail<T>(&self, result: Result<T>) -> T {
         result.unwrap_or_else(|error| self.fail(error))
+    }
+
+    /// As `or_fail`, where the error is the whole job's and not this process's.
+    pub fn or_refuse<T>(&self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| {
+            self.tell(Event::Refused(error.into()));
+            Self::await_the_end()
+        })
     }
 
     pub fn await_the_end() -> ! {

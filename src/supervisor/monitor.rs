@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use signal_hook::low_level::{exit, signal_name};
 
-use super::hang::{self, Answer};
+use super::hang::{self, Answer, Roll};
 use super::{CloseOutput, Event, Notice, Patience, Phase, Supervisor};
 use crate::failure::{Failure, Status, explain};
 use crate::output::announce_failure;
@@ -24,6 +24,17 @@ const REPLY_TIME: Duration = Duration::from_secs(2);
 const TIME_FOR_FIRST_CAUSE: Duration = Duration::from_millis(200);
 /// `timeout` and some launchers send one signal twice.
 const SAME_SIGNAL: Duration = Duration::from_millis(250);
+/// After a signal, a job that stands still for this long will not reach the end of its row.
+const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(4);
+/// The longest that a row may delay a signal. Schedulers follow with SIGKILL after 10 s or more.
+const TIME_TO_STOP: Duration = Duration::from_secs(8);
+
+/// A failure that waits for its cause to turn up.
+struct Pending {
+    failure: Failure,
+    process: u32,
+    due: Duration,
+}
 
 struct Peer {
     host: String,
@@ -49,16 +60,15 @@ pub struct Monitor {
     last_roll_call: Duration,
     final_roll_call: bool,
     signalled: Option<Duration>,
-    /// A failure, and when to act on it unless its cause turns up first.
-    pending: Option<(Failure, Duration)>,
+    pending: Option<Pending>,
 }
 
 impl Monitor {
-    pub fn new(supervisor: Supervisor, launcher: &Launcher, ranks_each: u32) -> Self {
+    pub fn new(supervisor: Supervisor, launcher: &Launcher) -> Self {
         Self {
+            ranks_each: supervisor.board.ranks(),
             supervisor,
             process: launcher.process,
-            ranks_each,
             speaks: launcher.processes <= 16 || launcher.local_rank.is_none_or(|local| local == 0),
             peers: BTreeMap::new(),
             roster: None,
@@ -86,10 +96,13 @@ impl Monitor {
             if let Ok(event) = event {
                 self.handle(event);
             }
-            if let Some((failure, _)) = self.pending.take_if(|(_, due)| self.clock >= *due) {
-                self.end(failure);
+            if let Some(pending) = self.pending.take_if(|pending| self.clock >= pending.due) {
+                self.end(pending.failure);
             }
-            if let Some(limit) = self.supervisor.limit().filter(|_| self.pending.is_none()) {
+            if self.signalled.is_some_and(|first| self.clock - first > TIME_TO_STOP) {
+                self.stop_at_once();
+            }
+            if let Some(limit) = self.limit().filter(|_| self.pending.is_none()) {
                 self.watch(limit);
             }
         }
@@ -113,11 +126,20 @@ impl Monitor {
                     "{} ended without a word\nIt crashed, was killed or lost its network; see its output and its host's kernel log.",
                     self.name_process(process)
                 );
-                let own =
-                    self.pending.take().filter(|_| self.process != 0).map(|(failure, _)| failure);
-                self.end(own.unwrap_or(Failure::new(Status::CouldNotRun, message)))
+                // Only the first process outranks a failure with a death, and not with its teller's.
+                let told = self.pending.take();
+                let told = told.filter(|told| self.process != 0 || told.process == process);
+                self.end(
+                    told.map_or(Failure::new(Status::CouldNotRun, message), |told| told.failure),
+                )
             }
-            Event::Failed(failure) => self.fail(failure),
+            Event::Failed(mut failure) => {
+                if failure.status == Status::CouldNotRun && !self.peers.is_empty() {
+                    failure.message.insert_str(0, &(self.name_process(self.process) + ": "));
+                }
+                self.fail(failure)
+            }
+            Event::Refused(failure) => self.fail(failure),
             Event::Signalled(signal) => self.answer_signal(signal),
             Event::Parted => self.peers.clear(),
         }
@@ -125,9 +147,7 @@ impl Monitor {
 
     fn hear(&mut self, from: u32, notice: Notice) {
         match notice {
-            Notice::Failed(failure) => {
-                _ = self.pending.get_or_insert((failure, self.clock + TIME_FOR_FIRST_CAUSE))
-            }
+            Notice::Failed(failure) => self.hold(failure, from, TIME_FOR_FIRST_CAUSE),
             Notice::Abort(failure) => {
                 if self.speaks && failure.is_worth_telling() {
                     explain(&format!("stopping: {}", failure.headline()));
@@ -145,34 +165,49 @@ impl Monitor {
         }
     }
 
-    fn fail(&mut self, mut failure: Failure) {
+    fn fail(&mut self, failure: Failure) {
         if self.peers.is_empty() {
             self.end(failure);
         }
-        if failure.status == Status::CouldNotRun && !failure.message.starts_with("rank") {
-            failure.message = format!("{}: {}", self.name_process(self.process), failure.message);
-        }
-        if self.process != 0 {
+        if self.process == 0 {
+            self.hold(failure, 0, TIME_FOR_FIRST_CAUSE);
+        } else {
             self.tell_peers(Notice::Failed(failure.clone()));
+            self.hold(failure, self.process, REPLY_TIME * 2);
         }
-        let wait = if self.process == 0 { TIME_FOR_FIRST_CAUSE } else { REPLY_TIME * 2 };
-        self.pending.get_or_insert((failure, self.clock + wait));
+    }
+
+    fn hold(&mut self, failure: Failure, process: u32, wait: Duration) {
+        self.pending.get_or_insert(Pending { failure, process, due: self.clock + wait });
     }
 
     fn answer_signal(&mut self, signal: i32) {
         let first = *self.signalled.get_or_insert(self.clock);
         self.supervisor.signal.store(signal, Ordering::Relaxed);
         if !self.measuring || self.clock - first > SAME_SIGNAL {
-            let failure = Failure::new(
-                Status::Signal(signal),
-                format!("{} ended the run", signal_name(signal).unwrap_or("a signal")),
-            );
-            if self.process != 0 {
-                self.tell_peers(Notice::Failed(failure.clone()));
-                thread::sleep(TIME_FOR_FIRST_CAUSE * 2);
-            }
-            self.end(failure);
+            self.stop_at_once();
         }
+    }
+
+    fn interruption(&self) -> Option<Failure> {
+        let signal = self.supervisor.signal()?;
+        let name = signal_name(signal).unwrap_or("a signal");
+        Some(Failure::new(Status::Signal(signal), format!("{name} ended the run")))
+    }
+
+    fn stop_at_once(&mut self) -> ! {
+        let failure = self.interruption().expect("a signal came");
+        if self.process != 0 {
+            self.tell_peers(Notice::Failed(failure.clone()));
+            thread::sleep(TIME_FOR_FIRST_CAUSE * 2);
+        }
+        self.end(failure)
+    }
+
+    /// Whoever interrupts a hung job still learns what held it up.
+    fn limit(&self) -> Option<Duration> {
+        let is_hurried = self.signalled.is_some() && self.process == 0;
+        self.supervisor.limit().into_iter().chain(is_hurried.then_some(PATIENCE_AFTER_SIGNAL)).min()
     }
 
     fn own_answer(&self) -> Answer {
@@ -197,7 +232,7 @@ impl Monitor {
         if self.process != 0 && !self.peers.is_empty() {
             // The second process speaks before the rest, whom a launcher then stops.
             if quiet > limit + REPLY_TIME * (1 + self.process.min(2)) {
-                self.time_out(limit, vec![None, Some(own)], true);
+                self.time_out(limit, [(0, None), (self.process, Some(own))].into());
             }
         } else if quiet <= limit || is_joining {
             self.final_roll_call = false;
@@ -210,9 +245,8 @@ impl Monitor {
         } else if self.peers.values().all(|peer| peer.answer.is_some())
             || self.clock - self.last_roll_call > REPLY_TIME
         {
-            let answers =
-                [Some(own)].into_iter().chain(self.peers.values().map(|peer| peer.answer.clone()));
-            self.time_out(limit, answers.collect(), false);
+            let others = self.peers.iter().map(|(&process, peer)| (process, peer.answer.clone()));
+            self.time_out(limit, others.chain([(self.process, Some(own))]).collect());
         }
     }
 
@@ -222,23 +256,12 @@ impl Monitor {
         self.tell_peers(Notice::RollCall);
     }
 
-    /// The last of `answers` is this process's own if `first_is_silent`, and else the first is.
-    fn time_out(
-        &mut self,
-        limit: Duration,
-        answers: Vec<Option<Answer>>,
-        first_is_silent: bool,
-    ) -> ! {
-        let own_slot = u32::from(first_is_silent);
-        let actual = |rank: u32| match rank / self.ranks_each == own_slot {
-            true => self.process * self.ranks_each + rank % self.ranks_each,
-            false => rank,
-        };
-        let name = |ranks: &[u32]| self.name(&ranks.iter().copied().map(actual).collect_vec());
-        self.end(Failure::new(
-            Status::TimedOut,
-            hang::explain(limit, &answers, self.ranks_each, name),
-        ))
+    fn time_out(&mut self, limit: Duration, roll: Roll) -> ! {
+        let hang = hang::explain(limit, &roll, self.ranks_each, |ranks| self.name(ranks));
+        self.end(match self.interruption() {
+            Some(signal) => Failure::new(signal.status, format!("{signal}, after {hang}")),
+            None => Failure::new(Status::TimedOut, hang + " If the job is only slow, raise -T."),
+        })
     }
 
     fn name_process(&self, process: u32) -> String {

@@ -129,6 +129,11 @@ impl Launcher {
         })
     }
 
+    /// Under an opaque launcher, no process knows its place until MPI has started.
+    pub fn is_surely_first(&self) -> bool {
+        self.process == 0 && !matches!(self.kind, Kind::Opaque(_))
+    }
+
     pub fn name(&self) -> &'static str {
         match self.kind {
             Kind::Alone => "no launcher",

@@ -18,7 +18,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::link::{GREETING_LIMIT, Link};
 use super::venue::{Door, Venue};
-use crate::failure::{Failure, Status};
+use crate::failure::{Failure, Status, explain};
 use crate::units::rank_list;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
@@ -117,7 +117,7 @@ impl Listener {
         let (greeted, arrivals) = mpsc::channel();
         let mut present = vec![false; own.processes as usize];
         present[0] = true;
-        let (started, mut missing) = (Instant::now(), own.processes - 1);
+        let (mut wait, mut missing) = (Wait::new(limit), own.processes - 1);
         self.socket.set_nonblocking(true)?;
         while missing > 0 {
             let _ = poll(
@@ -142,23 +142,44 @@ impl Listener {
                 present[process] = true;
                 missing -= 1;
             }
-            if let Some(limit) = limit.filter(|&limit| missing > 0 && started.elapsed() > limit) {
-                let absent =
-                    rank_list((0..own.processes).filter(|&process| !present[process as usize]));
-                bail!(too_late(
-                    limit,
-                    &format!("{absent} of {} never joined the job", own.processes)
-                ));
+            if missing > 0 {
+                wait.check(|| {
+                    let absent = (0..own.processes).filter(|&process| !present[process as usize]);
+                    format!("{} of {} did not join the job", rank_list(absent), own.processes)
+                })?;
             }
         }
         Ok(())
     }
 }
 
-fn too_late(limit: Duration, what: &str) -> Failure {
-    let advice = "Check that every process started, and that all reach rank 0's host and port.\n\
-                  Across machines, set MASTER_ADDR; from separate shells of one machine, set the same BUSBW_JOB.";
-    Failure::new(Status::TimedOut, format!("after {} s, {what}\n{advice}", limit.as_secs()))
+/// The wait for the other side: it says once that it is long, and then has a deadline.
+struct Wait {
+    started: Instant,
+    limit: Option<Duration>,
+    has_warned: bool,
+}
+
+impl Wait {
+    const LONG: Duration = Duration::from_secs(30);
+
+    fn new(limit: Option<Duration>) -> Self {
+        Self { started: Instant::now(), limit, has_warned: false }
+    }
+
+    fn check(&mut self, trouble: impl Fn() -> String) -> Result<()> {
+        let waited = self.started.elapsed();
+        if let Some(limit) = self.limit.filter(|&limit| waited > limit) {
+            let advice = "Check that every process started, and that all reach rank 0's host and port.\n\
+                Across machines, set MASTER_ADDR; from separate shells of one machine, set the same BUSBW_JOB.";
+            let message = format!("after {} s, {}\n{advice}", limit.as_secs(), trouble());
+            bail!(Failure::new(Status::TimedOut, message));
+        }
+        if waited > Self::LONG && !std::mem::replace(&mut self.has_warned, true) {
+            explain(&format!("still waiting: so far, {}", trouble()));
+        }
+        Ok(())
+    }
 }
 
 fn make_room_for_links(processes: u32) -> Result<()> {
@@ -210,7 +231,7 @@ fn hear_hello(link: Link, own: &Hello, patience: Duration) -> Option<(Hello, Lin
 
 /// Calls until the first process answers.
 pub fn call(venue: &Venue, own: &Hello, limit: Option<Duration>) -> Result<(Hello, Link)> {
-    let started = Instant::now();
+    let mut wait = Wait::new(limit);
     loop {
         // All at once: some of a host's addresses lead nowhere, and only time out.
         let (answered, answers) = mpsc::channel();
@@ -222,17 +243,9 @@ pub fn call(venue: &Venue, own: &Hello, limit: Option<Duration>) -> Result<(Hell
         if let Some((hello, link)) = answers.into_iter().find(|(_, link)| link.send(own).is_ok()) {
             return Ok((hello, link));
         }
-        if let Some(limit) = limit.filter(|&limit| started.elapsed() > limit) {
-            let place = match &venue.door {
-                Door::Local => "this machine's socket".into(),
-                Door::Network { hosts, ports } => {
-                    format!("{}, port {}", hosts.join(" or "), ports[0])
-                }
-            };
-            bail!(too_late(limit, &format!("rank 0 has not answered at {place}")));
-        }
+        wait.check(|| format!("rank 0 did not answer at {}", venue.door))?;
         thread::sleep(
-            (started.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_secs(1)),
+            (wait.started.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_secs(1)),
         );
     }
 }

@@ -1,5 +1,6 @@
 //! Where the processes of one job meet.
 
+use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use anyhow::{Context, Result, bail};
@@ -24,6 +25,17 @@ pub enum Door {
     Local,
     /// The first process listens at one of the ports, and is reached by one of the names.
     Network { hosts: Vec<String>, ports: Vec<u16> },
+}
+
+impl fmt::Display for Door {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Local => f.write_str("this machine's socket"),
+            Self::Network { hosts, ports } => {
+                write!(f, "{}, port {}", hosts.join(" or "), ports[0])
+            }
+        }
+    }
 }
 
 impl Venue {
@@ -52,6 +64,7 @@ impl Venue {
             (Some(true), ..) | (None, None, _) => {
                 let is_named = get("BUSBW_JOB").is_some()
                     || launcher.kind == Kind::Slurm
+                    || (launcher.kind == Kind::Plain && get("MASTER_PORT").is_some())
                     || get("PMIX_NAMESPACE").is_some();
                 let parent =
                     (!is_named).then(|| launching_process(launcher.rank_variable)).transpose()?;
