@@ -17,18 +17,20 @@ pub struct Csv {
     heading: Arc<Heading>,
     path: PathBuf,
     writer: CsvWriter<File>,
+    has_rows: bool,
 }
 
 impl Csv {
     pub fn create(path: &Path, heading: Arc<Heading>) -> Result<Self> {
         let writer =
             CsvWriter::new(create_keeping_old(path)?).with_context(|| cannot_write(path))?;
-        Ok(Self { heading, path: path.into(), writer })
+        Ok(Self { heading, path: path.into(), writer, has_rows: false })
     }
 }
 
 impl Sink for Csv {
     fn row(&mut self, row: &Row) -> Result<()> {
+        self.has_rows = true;
         let written = row
             .figures
             .iter()
@@ -36,13 +38,14 @@ impl Sink for Csv {
         written.with_context(|| cannot_write(&self.path))
     }
 
-    fn end(&mut self, totals: &Totals, failure: Option<&Failure>) -> Result<()> {
+    fn end(&mut self, _: &Totals, failure: Option<&Failure>) -> Result<()> {
         let end = failure.map_or(End::Complete, |failure| failure.status.end());
-        let setup = self.heading.setup.clone();
-        let written = match totals.figures {
-            0 => self.writer.run(&Run { source: String::new(), setup, records: Vec::new(), end }),
-            _ => self.writer.end_run(end),
+        let ended = if self.has_rows {
+            self.writer.end_run(end)
+        } else {
+            let setup = self.heading.setup.clone();
+            self.writer.run(&Run { source: String::new(), setup, records: Vec::new(), end })
         };
-        written.with_context(|| cannot_write(&self.path))
+        ended.with_context(|| cannot_write(&self.path))
     }
 }
