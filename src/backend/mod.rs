@@ -165,7 +165,7 @@ pub fn prepare_environment(plan: &Plan) {
 
 pub fn load(plan: &Plan) -> Result<Box<dyn Backend>> {
     Ok(match plan.options.ranks.backend {
-        BackendKind::Nccl => Box::new(nccl::Nccl::load(plan)?),
+        BackendKind::Nccl | BackendKind::Rccl => Box::new(nccl::Nccl::load(plan)?),
         BackendKind::Host => Box::new(cpu::Host::new(plan)),
         #[cfg(feature = "mpi")]
         BackendKind::Mpi => Box::new(cpu::Mpi::new(plan)),

@@ -29,6 +29,8 @@ pub struct Step {
     pub shift: usize,
     /// Whether this step begins an operation.
     pub is_first: bool,
+    /// Whether the calls are an alltoallv's, which some libraries take as one.
+    pub is_all_to_all_v: bool,
 }
 
 /// What parts of a rank's buffers hold, or must hold.

@@ -35,15 +35,9 @@ pub fn review(backend: BackendKind, reports: &[Report]) -> (String, bool) {
         format!("{name}\n{}", at_most(MOST_VALUES, "    ", values, line))
     });
 
-    let mut shared = Report::default();
-    if differences.iter().any(|&(name, _)| name == CHOSEN) {
-        shared.problem("the ranks' libraries differ; install one version everywhere, or name it with --nccl-lib");
-    }
-    if backend == BackendKind::Host && hosts > 1 {
-        shared.problem("--backend host works within one machine; use --backend mpi");
-    }
-    let held = (0..).zip(reports).flat_map(|(rank, report)| {
-        report.troubles.iter().chain(&shared.troubles).map(move |trouble| (trouble, rank))
+    let joint = joint_troubles(backend, reports, &differences, hosts);
+    let held = (0..).zip(reports.iter().zip(&joint)).flat_map(|(rank, (own, joint))| {
+        own.troubles.iter().chain(&joint.troubles).map(move |trouble| (trouble, rank))
     });
     let troubles = held.into_group_map().into_iter();
     let troubles = troubles
@@ -60,6 +54,31 @@ pub fn review(backend: BackendKind, reports: &[Report]) -> (String, bool) {
         format!("{}{place}: {text}\n", if *is_fatal { "Problem" } else { "Warning" })
     });
     (text, troubles.iter().all(|(trouble, _)| !trouble.is_fatal))
+}
+
+/// For each rank, what no process can see by itself.
+fn joint_troubles(
+    backend: BackendKind,
+    reports: &[Report],
+    differences: &[(&str, Values)],
+    hosts: usize,
+) -> Vec<Report> {
+    let libraries_differ = differences.iter().any(|&(name, _)| name == CHOSEN);
+    let viewers = reports.iter().counts_by(|report| (&report.host, &report.gpus));
+    let judge = |Report { host, gpus, .. }: &Report| {
+        let mut joint = Report::default();
+        if libraries_differ {
+            joint.problem("the ranks' libraries differ; install one version everywhere, or name it with --nccl-lib");
+        }
+        if backend == BackendKind::Host && hosts > 1 {
+            joint.problem("--backend host works within one machine; use --backend mpi");
+        }
+        if (1..viewers[&(host, gpus)]).contains(&gpus.len()) {
+            joint.warning("there are more ranks than GPUs; start one for each GPU, or give the benchmark --share-device");
+        }
+        joint
+    };
+    reports.iter().map(judge).collect()
 }
 
 fn differences(reports: &[Report]) -> Vec<(&str, Values<'_>)> {

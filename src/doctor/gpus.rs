@@ -1,28 +1,44 @@
 //! The driver, its GPUs, and which of them reach each other.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::kernel_says;
 use super::report::Report;
-use crate::backend::Device;
+use super::{Request, kernel_says};
 use crate::backend::gpu::cuda::Cuda;
-use crate::backend::gpu::{Driver, Inventory};
+use crate::backend::gpu::{Inventory, Vendor};
+use crate::backend::{Device, nccl};
+use crate::plan::Amd;
 
-pub fn examine() -> Report {
-    let mut report = Report::default();
-    let module = kernel_says("/sys/module/nvidia/version");
-    report
-        .fact("kernel module", module.map_or("none seen".into(), |text| format!("nvidia {text}")));
+pub fn examine(request: &Request) -> Report {
+    let (mut report, vendor) = (Report::default(), request.vendor());
+    let (module, platform) = match vendor {
+        Vendor::Nvidia => ("nvidia", "CUDA"),
+        Vendor::Amd => ("amdgpu", "HIP"),
+    };
+    let folder = Path::new("/sys/module").join(module);
+    let version = kernel_says(folder.join("version")).unwrap_or_default();
+    report.fact(
+        "kernel module",
+        if folder.exists() { format!("{module} {version}") } else { "none seen".into() },
+    );
     let found = || -> Result<_> {
-        let driver = Cuda::load()?;
+        let driver = match vendor {
+            Vendor::Nvidia => Arc::new(Cuda::load()?),
+            // The runtime is whichever RCCL links.
+            Vendor::Amd => nccl::open(vendor, request.nccl_lib.as_deref(), &Amd::default()).0?,
+        };
         Ok((driver.devices().to_vec(), driver.inventory()?))
     };
     match found() {
         Ok((devices, inventory)) => {
             let (major, minor) = inventory.version;
-            report.fact("driver", format!("CUDA {major}.{minor}"));
-            report.driver_cuda = Some(major);
+            report.fact("driver", format!("{platform} {major}.{minor}"));
+            report.driver_cuda = (vendor == Vendor::Nvidia).then_some(major);
+            report.gpus = devices.iter().map(|device| device.identity.clone()).collect();
             describe(&mut report, &devices, &inventory);
         }
         Err(error) => {
@@ -45,7 +61,7 @@ fn describe(report: &mut Report, devices: &[Device], inventory: &Inventory) {
     report.detailed("GPUs", kinds.join(", "), format!("\nat {buses}"));
     if kinds.len() > 1 {
         report.warning(
-            "the GPUs are of several kinds, and the slowest sets the pace; choose some with CUDA_VISIBLE_DEVICES",
+            "the GPUs are of several kinds, and the slowest sets the pace; choose some with CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES",
         );
     }
     let pairs = (0..devices.len()).cartesian_product(0..devices.len()).filter(|(a, b)| a < b);

@@ -35,8 +35,8 @@ pub struct Library {
 
 /// Loads what is in one place into this process.
 pub fn look(request: &Request, place: Option<Place>) -> Sighting {
-    let named = || Some(search::find(request.nccl_lib.as_deref()));
-    let api = match place.map_or_else(named, Place::open) {
+    let named = || Some(search::find(request.vendor(), request.nccl_lib.as_deref()));
+    let api = match place.map_or_else(named, |place| place.open(request.vendor())) {
         None => return Sighting::Nothing,
         Some(Err(error)) => return Sighting::Broken(format!("{error:#}")),
         Some(Ok(api)) => api,
@@ -46,10 +46,15 @@ pub fn look(request: &Request, place: Option<Place>) -> Sighting {
     Sighting::Usable(Library {
         title: format!("{} {}", api.flavour.name(), api.version_text()),
         cuda: cuda_built_for(&api),
-        has: has.into_iter().map(|(_, name, _)| name.into()).collect(),
+        has: has
+            .into_iter()
+            .map(|(_, name, _)| name)
+            .chain(api.has_all_to_all_v().then_some("its own alltoallv"))
+            .map(String::from)
+            .collect(),
         lacks: lacks
             .into_iter()
-            .map(|(_, name, minor)| format!("{name}: from 2.{minor}"))
+            .map(|(feature, name, _)| format!("{name}: from {}", api.first_release(feature)))
             .collect(),
         file: api.file,
     })
@@ -67,7 +72,7 @@ fn cuda_built_for(api: &Api) -> Option<i32> {
 
 pub fn examine(request: &Request) -> Report {
     let named = request.nccl_lib.as_ref().map(|_| None);
-    let places = named.into_iter().chain(Place::ALL.map(Some)).collect_vec();
+    let places = named.into_iter().chain(Place::all(request.vendor()).map(Some)).collect_vec();
     let sight = |&place| {
         let answer = Probe::Library(place).ask(request);
         Ok(answer.unwrap_or_else(|error| Sighting::Broken(format!("{error:#}"))))
@@ -97,7 +102,7 @@ pub fn examine(request: &Request) -> Report {
         }
         _ => {
             report.fact(CHOSEN, "none");
-            report.problem(search::none_found());
+            report.problem(search::none_found(request.vendor()));
         }
     }
     let mut lines = sightings.iter().enumerate().map(|(index, sighting)| {

@@ -18,6 +18,7 @@ use anyhow::Result;
 pub use probe::Probe;
 use report::Report;
 
+use crate::backend::gpu::Vendor;
 use crate::failure::Status;
 use crate::plan::{BackendKind, spelling};
 use crate::supervisor::{Patience, Phase, Supervisor};
@@ -31,6 +32,12 @@ pub struct Request {
     pub backend: BackendKind,
     pub nccl_lib: Option<PathBuf>,
     pub limit: Duration,
+}
+
+impl Request {
+    fn vendor(&self) -> Vendor {
+        self.backend.vendor().expect("only GPU backends have a driver and a library to probe")
+    }
 }
 
 pub fn run(request: &Request) -> Result<Status> {
@@ -74,7 +81,7 @@ fn examine(request: &Request, launcher: &Result<Launcher>) -> Report {
     for part in [gpus, libraries, settings::launch(request.backend, launcher), machine] {
         report.append(part);
     }
-    report.append(settings::variables());
+    report.append(settings::variables(request.backend));
     libraries::match_with_driver(&mut report);
     report
 }

@@ -31,7 +31,7 @@ pub enum Probe {
 impl Probe {
     pub fn answer(self, request: &Request) -> Result<Status> {
         let answer = match self {
-            Self::Gpus => serde_json::to_string(&gpus::examine()),
+            Self::Gpus => serde_json::to_string(&gpus::examine(request)),
             Self::Library(place) => serde_json::to_string(&libraries::look(request, place)),
             Self::Machine => serde_json::to_string(&machine::examine(request.backend)),
         };

@@ -7,6 +7,8 @@ pub struct Report {
     pub host: String,
     pub facts: Vec<Fact>,
     pub troubles: Vec<Trouble>,
+    /// The identities of the GPUs that the process sees.
+    pub gpus: Vec<String>,
     /// The major version of the newest CUDA that the driver runs.
     pub driver_cuda: Option<i32>,
     /// That which the chosen library was built for.
@@ -57,15 +59,16 @@ impl Report {
     pub fn append(&mut self, part: Self) {
         self.facts.extend(part.facts);
         self.troubles.extend(part.troubles);
+        self.gpus.extend(part.gpus);
         self.driver_cuda = self.driver_cuda.or(part.driver_cuda);
         self.library_cuda = self.library_cuda.or(part.library_cuda);
     }
 
     pub fn table(&self) -> String {
-        const NAME_WIDTH: usize = 24;
+        let width = self.facts.iter().map(|fact| fact.name.len()).max().unwrap_or(0).min(32);
         let line = |name: &str, text: &str| {
-            let text = text.trim().replace('\n', &format!("\n{:NAME_WIDTH$}  ", ""));
-            format!("{name:NAME_WIDTH$}  {text}\n")
+            let text = text.trim().replace('\n', &format!("\n{:width$}  ", ""));
+            format!("{name:width$}  {text}\n")
         };
         let facts = self.facts.iter().map(|Fact { name, value, detail }| {
             let gap = if detail.starts_with('\n') { "" } else { " " };

@@ -1,12 +1,12 @@
 //! How this process was started: its launcher, its MPI and its variables.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
 
 use super::report::Report;
-use crate::plan::BackendKind;
+use crate::plan::{BackendKind, spelling};
 use crate::tuning::{is_shown, tuning_variables};
 use crate::world::{Kind, Launcher, mpi};
 
@@ -43,11 +43,11 @@ pub fn launch(backend: BackendKind, launcher: &Result<Launcher>) -> Report {
     report
 }
 
-pub fn variables() -> Report {
+pub fn variables(backend: BackendKind) -> Report {
     let mut report = Report::default();
     let from_environment =
         tuning_variables().into_iter().map(|(name, value)| (name, value, String::new()));
-    let from_files = configuration_files().into_iter().flat_map(|file| {
+    let from_files = configuration_files(backend).into_iter().flat_map(|file| {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         let assignments = text.lines().filter_map(|line| line.split_once('='));
         let shown = assignments.filter(|(name, value)| is_shown(name, value));
@@ -73,9 +73,13 @@ pub fn variables() -> Report {
     report
 }
 
-/// Where NCCL reads the settings that the environment lacks. The first to have one wins.
-fn configuration_files() -> Vec<PathBuf> {
+/// Where the library reads the settings that the environment lacks. The first to have one wins.
+fn configuration_files(backend: BackendKind) -> Vec<PathBuf> {
+    let name = format!("{}.conf", spelling(&backend));
     let own = std::env::var_os("NCCL_CONF_FILE").map(PathBuf::from);
-    let own = own.or_else(|| Some(std::env::home_dir()?.join(".nccl.conf")));
-    own.into_iter().chain(["/etc/nccl.conf".into()]).filter(|file| file.is_file()).collect()
+    let own = own.or_else(|| Some(std::env::home_dir()?.join(format!(".{name}"))));
+    own.into_iter()
+        .chain([Path::new("/etc").join(name)])
+        .filter(|file| backend.uses_gpus() && file.is_file())
+        .collect()
 }

@@ -113,7 +113,8 @@ impl Report {
     fn setup(&self) -> Setup {
         let own = |name| self.variable(name).filter(|_| self.is_ours());
         let listed = self.config.as_ref().map(Config::setup).unwrap_or_default();
-        let uses_gpus = own("BUSBW_BACKEND").is_none_or(|backend| backend == "nccl");
+        let uses_gpus =
+            own("BUSBW_BACKEND").is_none_or(|backend| backend == "nccl" || backend == "rccl");
         Setup {
             shared_device: if uses_gpus { listed.shared_device } else { Some(false) },
             run_id: own("BUSBW_RUN_ID").unwrap_or_default(),

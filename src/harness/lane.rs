@@ -95,6 +95,7 @@ impl<'a> Lane<'a> {
                         op: trial.op,
                         shift,
                         is_first: index == 0,
+                        is_all_to_all_v: trial.is_all_to_all_v,
                     }))
                 })
             });

@@ -1,6 +1,7 @@
 //! One thread's way through the collectives, types, ops, roots and sizes.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use collectives::{Collective, Placement};
@@ -128,7 +129,7 @@ impl Worker<'_> {
 
     fn lacks(&self, datatype: DataType, op: Op) -> Option<String> {
         let devices = datatype.is_fp8() && self.session.common.fp8().is_none();
-        let devices = devices.then(|| "fp8 needs GPUs that all have the same 8-bit floats (compute capability 9.0, for NVIDIA)".into());
+        let devices = devices.then(|| "fp8 needs GPUs that all have the same 8-bit floats (compute capability 9.0, or gfx942 and later)".into());
         self.session.backend.lacks(datatype, op).or(devices)
     }
 
@@ -183,10 +184,9 @@ impl Worker<'_> {
 
     fn row(&mut self, series: &Series, size: usize) -> Result<ControlFlow<Stop>> {
         let seed = self.next_seed;
-        let placements = [
-            self.measure(series, size, Placement::OutOfPlace)?,
-            self.measure(series, size, Placement::InPlace)?,
-        ];
+        let out_of_place = self.measure(series, size, Placement::OutOfPlace)?;
+        std::thread::sleep(Duration::from_micros(self.session.plan.options.amd.rest_micros.into()));
+        let placements = [out_of_place, self.measure(series, size, Placement::InPlace)?];
         let report = Report { placements, signal: self.session.supervisor.signal() };
         self.lane.enter(Phase::Meeting);
         let decision = self.delegate.confer(&report, |reports| {

@@ -54,6 +54,7 @@ pub struct Trial {
     pub operations: Vec<Operation>,
     /// For each step, each rank's calls.
     pub steps: Vec<Vec<Arc<[Call]>>>,
+    pub is_all_to_all_v: bool,
     misalignment: usize,
     /// How many times the size fits into the buffers.
     slots: usize,
@@ -90,6 +91,7 @@ impl Trial {
             block: problem.block(),
             steps: (0..operations[0].steps.len()).map(step).collect(),
             operations,
+            is_all_to_all_v: collective.name() == collectives::AllToAllV.name(),
             misalignment: plan.options.method.unalign as usize * encoding.datatype.bytes(),
             slots: max.checked_div(shape.size()).unwrap_or(1),
         }

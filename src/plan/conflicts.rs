@@ -5,7 +5,8 @@ use collectives::{AllReduce, AllToAll, Collective, Traffic};
 use verifiable::DataType;
 
 use super::{
-    BackendKind, Blocking, Choice, Implementation, Plan, Registration, Selection, spelling,
+    BackendKind, Blocking, Choice, Implementation, MemoryType, Plan, Registration, Selection,
+    spelling,
 };
 use crate::failure::usage;
 
@@ -103,6 +104,7 @@ impl Plan {
                 "{flag} needs a GPU backend; drop it, or drop --backend {backend}"
             );
         }
+        self.check_amd_flags()?;
         if ranks.backend == BackendKind::Mpi {
             refuse_if!(
                 !cfg!(feature = "mpi"),
@@ -113,6 +115,28 @@ impl Plan {
                 "--backend mpi has one rank in each process; drop -g and -t, and start more processes"
             );
         }
+        Ok(())
+    }
+
+    fn check_amd_flags(&self) -> Result<()> {
+        let (amd, gpu) = (&self.options.amd, &self.options.gpu);
+        let is_rccl = self.options.ranks.backend == BackendKind::Rccl;
+        let (is_coarse, mask) = (amd.memory_type == MemoryType::Coarse, &amd.compute_units);
+        refuse_if!(!is_rccl && !is_coarse, "--memory_type needs --backend rccl");
+        refuse_if!(!is_rccl && !mask.is_empty(), "--cumask needs --backend rccl");
+        refuse_if!(
+            gpu.null_stream && !mask.is_empty(),
+            "the null stream takes no --cumask; drop it or -y 1"
+        );
+        refuse_if!(mask.iter().max() == Some(&0), "--cumask leaves no compute unit; set a bit");
+        refuse_if!(
+            !is_coarse && gpu.registration == Registration::Symmetric,
+            "-R 2 needs the library's own memory; drop it or --memory_type"
+        );
+        refuse_if!(
+            is_rccl && gpu.implementation != Implementation::Library,
+            "-D has no kernels for AMD GPUs; drop it"
+        );
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Flags and variables as one checked value, made before any device is touched.
 
+mod amd;
 mod conflicts;
 mod options;
 mod sizes;
@@ -15,6 +16,7 @@ use collectives::{Collective, Problem};
 use itertools::Itertools;
 use verifiable::{DataType, Op};
 
+pub use amd::{Amd, MemoryType};
 pub use options::*;
 pub use terms::Terms;
 pub use values::{Choice, spelling};

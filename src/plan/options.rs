@@ -7,6 +7,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use verifiable::{DataType, Op};
 
 use super::values::{self, Choice, count};
+use crate::backend::gpu::Vendor;
 use crate::gate::GateOptions;
 use crate::inject::Injection;
 use crate::units::Bytes;
@@ -28,6 +29,8 @@ pub struct Options {
     pub output: Output,
     #[command(flatten)]
     pub gate: GateOptions,
+    #[command(flatten)]
+    pub amd: super::Amd,
 }
 
 #[derive(Args, Clone, Debug)]
@@ -55,7 +58,7 @@ pub struct Sweep {
     #[arg(short = 'r', long, value_name = "RANK", default_value = "0", allow_negative_numbers = true, value_parser = values::root)]
     pub root: Choice<u32>,
     /// Repeats of each sweep; 0 is for ever
-    #[arg(short = 'N', long = "run_cycles", value_name = "N", default_value = "1", value_parser = count(0..=u32::MAX))]
+    #[arg(short = 'N', long = "run_cycles", alias = "stress_cycles", value_name = "N", default_value = "1", value_parser = count(0..=u32::MAX))]
     pub cycles: u32,
     /// Repeat with fresh data for this long, such as 8h, then summarise each case
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
@@ -77,7 +80,7 @@ pub struct Ranks {
     /// What moves the data
     #[arg(long, value_enum, default_value_t = BackendKind::Nccl)]
     pub backend: BackendKind,
-    /// The library, or its folder [default: NCCL_HOME, the loader's path, then Python's wheel]
+    /// The library, or its folder [default: NCCL_HOME, the loader's path, ROCM_PATH for rccl, then Python's wheel]
     #[arg(long, value_name = "PATH")]
     pub nccl_lib: Option<PathBuf>,
     /// Let ranks share GPUs. This tests correctness, not a fabric
@@ -142,7 +145,7 @@ pub struct Gpu {
     #[arg(short = 'V', long = "device_cta_count", value_name = "N", default_value = "16", value_parser = count(1..=128))]
     pub kernel_blocks: u32,
     /// Report the GPU memory used
-    #[arg(short = 'M', long = "memory", value_name = "0|1", default_value = "0", action = ArgAction::Set, value_parser = values::switch)]
+    #[arg(short = 'M', long = "memory", alias = "memory_report", value_name = "0|1", default_value = "0", action = ArgAction::Set, value_parser = values::switch)]
     pub memory_report: bool,
 }
 
@@ -182,6 +185,8 @@ pub struct Output {
 pub enum BackendKind {
     /// NCCL or MSCCL, with NVIDIA GPUs
     Nccl,
+    /// RCCL, with AMD GPUs
+    Rccl,
     /// Shared memory between one machine's CPUs; needs nothing installed
     Host,
     /// The MPI library's collectives, with host buffers
@@ -190,7 +195,15 @@ pub enum BackendKind {
 
 impl BackendKind {
     pub fn uses_gpus(self) -> bool {
-        !matches!(self, Self::Host | Self::Mpi)
+        self.vendor().is_some()
+    }
+
+    pub fn vendor(self) -> Option<Vendor> {
+        match self {
+            Self::Nccl => Some(Vendor::Nvidia),
+            Self::Rccl => Some(Vendor::Amd),
+            Self::Host | Self::Mpi => None,
+        }
     }
 }
 

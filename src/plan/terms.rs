@@ -30,7 +30,7 @@ impl Terms {
 impl Plan {
     /// The flags that change how one case runs, each with its value and its default.
     fn method_flags(&self) -> Vec<(&'static str, String, &'static str)> {
-        let super::Options { ranks, method, gpu, .. } = &self.options;
+        let super::Options { ranks, method, gpu, amd, .. } = &self.options;
         let switch = |on| u8::from(on).to_string();
         let kernel = match gpu.implementation {
             Implementation::Library => "0",
@@ -55,6 +55,9 @@ impl Plan {
             ("-x", gpu.cta_policy.as_ref().map_or("unset".into(), spelling), "unset"),
             ("-D", kernel.into(), "0"),
             ("-V", gpu.kernel_blocks.to_string(), "16"),
+            ("--memory_type", spelling(&amd.memory_type), "coarse"),
+            ("--cumask", format!("{:x}", amd.compute_units.iter().format(",")), ""),
+            ("--delay_inout_place", amd.rest_micros.to_string(), "0"),
         ]
     }
 

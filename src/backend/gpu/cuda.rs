@@ -8,10 +8,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use verifiable::{DataType, Op};
 
 use super::cuda_kernels::{KernelChecker, Modules, PeerLauncher};
-use super::{Checker, Driver, Handle, PeerKernels};
+use super::{Checker, Driver, Handle, PeerKernels, WITHOUT_A_GPU};
 use crate::backend::Device;
-
-const WITHOUT_A_GPU: &str = "To run without a GPU, add --backend host.";
 
 /// Calls the driver and names the call if it fails. With `out =>`, gives what the call writes there.
 macro_rules! cuda {

@@ -3,9 +3,13 @@
 pub mod cuda;
 mod cuda_inventory;
 mod cuda_kernels;
+pub mod hip;
+mod hip_api;
+mod staged;
 mod stream;
 
 use std::ffi::c_void;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use collectives::Address;
@@ -14,6 +18,21 @@ use verifiable::{DataType, Op};
 pub use stream::Stream;
 
 use super::{Device, Layout};
+
+const WITHOUT_A_GPU: &str = "To run without a GPU, add --backend host.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vendor {
+    Nvidia,
+    Amd,
+}
+
+pub fn rocm_folder() -> PathBuf {
+    std::env::var_os("ROCM_PATH")
+        .filter(|path| !path.is_empty())
+        .unwrap_or("/opt/rocm".into())
+        .into()
+}
 
 /// A stream, event, graph or the like, which only its library looks into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +131,10 @@ pub trait Driver: Send + Sync {
 pub trait Checker: Send {
     fn fill(&mut self, stream: Handle, buffers: &Buffers, layout: &Layout) -> Result<()>;
     fn verify(&mut self, stream: Handle, buffers: &Buffers, layout: &Layout) -> Result<()>;
+    /// Called whenever the stream is found idle, for a checker that leaves its verifying until then.
+    fn catch_up(&mut self, _stream: Handle) -> Result<()> {
+        Ok(())
+    }
     /// What the last `verify` found, once the stream is idle.
     fn wrong(&self) -> u64;
 }

@@ -80,6 +80,14 @@ impl Stream {
             .map_or(Ok(()), |executable| self.bound()?.destroy_executable(executable))
     }
 
+    pub fn is_idle(&mut self) -> Result<bool> {
+        let is_idle = self.bound()?.is_idle(self.handle)?;
+        if is_idle {
+            self.checker.catch_up(self.handle)?;
+        }
+        Ok(is_idle)
+    }
+
     pub fn wrong(&self) -> u64 {
         self.checker.wrong()
     }

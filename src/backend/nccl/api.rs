@@ -9,7 +9,7 @@ use verifiable::{DataType, Op};
 
 use super::remedy;
 use crate::backend::Refusal;
-use crate::backend::gpu::Handle;
+use crate::backend::gpu::{Handle, Vendor};
 
 pub type Code = c_int;
 const INVALID_ARGUMENT: Code = 4;
@@ -132,6 +132,7 @@ functions! {
         deregister_window = "ncclCommWindowDeregister"(Handle, Handle);
         peer_pointer = "ncclGetPeerDevicePointer"(Handle, usize, c_int, *mut u64);
         all_to_all = "ncclAlltoAll" | "ncclAllToAll"(u64, u64, usize, c_int, Handle, Handle);
+        all_to_all_v = "ncclAlltoAllv" | "ncclAllToAllv"(u64, *const usize, *const usize, u64, *const usize, *const usize, c_int, Handle, Handle);
         gather = "ncclGather"(u64, u64, usize, c_int, c_int, Handle, Handle);
         scatter = "ncclScatter"(u64, u64, usize, c_int, c_int, Handle, Handle);
     }
@@ -160,6 +161,7 @@ pub(super) use nccl;
 pub enum Flavour {
     Nccl,
     Msccl,
+    Rccl,
 }
 
 impl Flavour {
@@ -167,7 +169,19 @@ impl Flavour {
         match self {
             Self::Nccl => "NCCL",
             Self::Msccl => "MSCCL",
+            Self::Rccl => "RCCL",
         }
+    }
+
+    pub fn vendor(self) -> Vendor {
+        if self == Self::Rccl { Vendor::Amd } else { Vendor::Nvidia }
+    }
+
+    /// RCCL has MSCCL's calls too, and alone links HIP.
+    fn of(library: &Library) -> Self {
+        let signs = [("hipGetDeviceCount", Self::Rccl), ("mscclLoadAlgo", Self::Msccl)];
+        let sign = signs.iter().find(|(name, _)| symbol::<*const c_void>(library, name).is_some());
+        sign.map_or(Self::Nccl, |&(_, flavour)| flavour)
     }
 }
 
@@ -185,14 +199,8 @@ impl Api {
         // SAFETY: the user named this library as the one to run.
         let library = Box::leak(Box::new(unsafe { Library::new(name) }?));
         let functions = Functions::find(library)?;
-        let is_msccl = symbol::<*const c_void>(library, "mscclLoadAlgo").is_some();
         let file = file_holding(functions.get_version as *const c_void).unwrap_or(name.into());
-        let mut api = Self {
-            functions,
-            flavour: if is_msccl { Flavour::Msccl } else { Flavour::Nccl },
-            version: 0,
-            file,
-        };
+        let mut api = Self { functions, flavour: Flavour::of(library), version: 0, file };
         let mut version = 0;
         nccl!(api, get_version(&mut version))?;
         api.version = version;

@@ -11,7 +11,7 @@ use super::features::Feature;
 use super::rank::NcclRank;
 use crate::backend::gpu::{Buffers, Handle, PeerKernels, Stream};
 use crate::backend::{Backend, MemoryUse, Rank, Team};
-use crate::plan::{Implementation, Registration};
+use crate::plan::{Implementation, MemoryType, Registration};
 use crate::roster::Member;
 use crate::threads::{both, in_parallel};
 
@@ -52,6 +52,8 @@ impl Nccl {
                     stream,
                     allocations,
                     registrations,
+                    library_allocates: self.library_allocates(),
+                    exchange: None,
                     premultiplied: Default::default(),
                     memory: MemoryUse {
                         communicator: free(0) - free(1),
@@ -119,8 +121,12 @@ impl Nccl {
         Ok((stream, allocations))
     }
 
+    fn library_allocates(&self) -> bool {
+        self.api.has(Feature::Allocation) && self.plan.options.amd.memory_type == MemoryType::Coarse
+    }
+
     fn allocate(&self, bytes: usize) -> Result<u64> {
-        if !self.api.has(Feature::Allocation) {
+        if !self.library_allocates() {
             return self.driver.allocate(bytes);
         }
         let mut address = 0;

@@ -51,20 +51,38 @@ impl Api {
             Feature::Fp8
             | Feature::CtaPolicy
             | Feature::ZeroCtaPolicy
-            | Feature::RanksSharingAGpu => {
-                self.version >= 20_000 + 100 * Feature::ALL[feature as usize].2
-            }
+            | Feature::RanksSharingAGpu => self.version >= 20_000 + 100 * self.first_minor(feature),
         }
+    }
+
+    /// No release of NCCL has it, so only RCCL's is known to take these arguments.
+    pub fn has_all_to_all_v(&self) -> bool {
+        self.flavour == Flavour::Rccl && self.functions.all_to_all_v.is_some()
+    }
+
+    fn first_minor(&self, feature: Feature) -> i32 {
+        match (self.flavour, feature) {
+            (Flavour::Rccl, Feature::Config) => 15,
+            (Flavour::Rccl, Feature::Allocation | Feature::Registration | Feature::Fp8) => 20,
+            _ => Feature::ALL[feature as usize].2,
+        }
+    }
+
+    /// Such as `NCCL 2.19`.
+    pub fn first_release(&self, feature: Feature) -> String {
+        let line = if self.flavour == Flavour::Rccl { Flavour::Rccl } else { Flavour::Nccl };
+        format!("{} 2.{}", line.name(), self.first_minor(feature))
     }
 
     /// Why the library cannot do this, if it cannot.
     pub fn lacks(&self, feature: Feature) -> Option<String> {
-        let (_, name, minor) = Feature::ALL[feature as usize];
+        let (_, name, _) = Feature::ALL[feature as usize];
         (!self.has(feature)).then(|| {
             format!(
-                "{} {} lacks {name}, which came with NCCL 2.{minor}",
+                "{} {} lacks {name}, which came with {}",
                 self.flavour.name(),
-                self.version_text()
+                self.version_text(),
+                self.first_release(feature)
             )
         })
     }

@@ -6,7 +6,9 @@ pub mod features;
 mod rank;
 mod remedy;
 pub mod search;
+mod uneven;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -15,10 +17,11 @@ use verifiable::{DataType, Op};
 
 use self::api::{Api, Flavour, UniqueId, nccl};
 use self::features::Feature;
-use super::gpu::Driver;
 use super::gpu::cuda::Cuda;
+use super::gpu::hip::{Hip, Rccl};
+use super::gpu::{Driver, Vendor};
 use super::{Backend, Device, Invitation, Library, Rank, Team};
-use crate::plan::{CtaPolicy, Implementation, Plan, Registration};
+use crate::plan::{Amd, CtaPolicy, Implementation, Plan, Registration};
 use crate::roster::Member;
 use crate::threads::{both, in_parallel};
 use crate::world::host_name;
@@ -49,10 +52,28 @@ pub struct Nccl {
     plan: Plan,
 }
 
+/// The vendor's driver, and its collective library.
+pub fn open(
+    vendor: Vendor,
+    named: Option<&Path>,
+    amd: &Amd,
+) -> (Result<Arc<dyn Driver>>, Result<Api>) {
+    let find = || search::find(vendor, named);
+    match vendor {
+        Vendor::Nvidia => both(|| Ok(Arc::new(Cuda::load()?) as _), find),
+        Vendor::Amd => {
+            let api = find();
+            let rccl = api.as_ref().ok().map(|api| Rccl { file: &api.file, version: api.version });
+            (Hip::load(rccl, amd).map(|hip| Arc::new(hip) as _), api)
+        }
+    }
+}
+
 impl Nccl {
     pub fn load(plan: &Plan) -> Result<Self> {
-        let (driver, api) =
-            both(Cuda::load, || search::find(plan.options.ranks.nccl_lib.as_deref()));
+        let ranks = &plan.options.ranks;
+        let vendor = ranks.backend.vendor().expect("it is a GPU backend");
+        let (driver, api) = open(vendor, ranks.nccl_lib.as_deref(), &plan.options.amd);
         // What the library lacks is said even without a GPU: one run then shows all that is wrong.
         let api = api.and_then(|api| require_features(&api, plan).map(|()| api));
         let (driver, api) = match (driver, api) {
@@ -61,7 +82,7 @@ impl Nccl {
         };
         let mut devices = driver.devices().to_vec();
         devices.iter_mut().for_each(|device| device.has_fp8 |= api.flavour == Flavour::Msccl);
-        Ok(Self { api: Arc::new(api), driver: Arc::new(driver), devices, plan: plan.clone() })
+        Ok(Self { api: Arc::new(api), driver, devices, plan: plan.clone() })
     }
 }
 

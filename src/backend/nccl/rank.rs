@@ -12,6 +12,7 @@ use verifiable::{DataType, Op};
 use super::api::{Api, SCALAR_ON_HOST, datatype_code, nccl, op_code};
 use super::connect::Allocations;
 use super::features::Feature;
+use super::uneven::{Exchange, Side};
 use crate::backend::gpu::{Handle, PeerCall, PeerKernels, Stream};
 use crate::backend::{MemoryUse, Rank, Step, Work};
 use crate::plan::{self, Implementation, Registration};
@@ -24,9 +25,11 @@ pub struct NcclRank {
     pub communicator: Handle,
     pub stream: Stream,
     pub allocations: Allocations,
+    pub library_allocates: bool,
     pub registrations: Vec<Handle>,
     pub peer_kernels: Option<Box<dyn PeerKernels>>,
     pub premultiplied: HashMap<DataType, c_int>,
+    pub exchange: Option<Exchange>,
     pub memory: MemoryUse,
     pub free_at_start: i64,
 }
@@ -35,12 +38,35 @@ impl NcclRank {
     fn run(&mut self, step: &Step) -> Result<()> {
         let op = self.op(step)?;
         match *step.calls {
+            _ if step.is_all_to_all_v && self.api.has_all_to_all_v() => self.all_to_all_v(step),
             [call @ Call::Native { kind, .. }] if !self.has_own(kind) => {
                 self.grouped(call.as_sends_and_receives(self.rank, self.ranks), step)
             }
             [call] => self.issue(call, step, op),
             _ => self.grouped(step.calls.iter().copied(), step),
         }
+    }
+
+    fn all_to_all_v(&mut self, step: &Step) -> Result<()> {
+        let datatype = step.encoding.datatype;
+        self.exchange.take_if(|known| !Arc::ptr_eq(&known.calls, &step.calls));
+        let Exchange { send, recv, .. } = (self.exchange)
+            .get_or_insert_with(|| Exchange::new(&step.calls, self.ranks, datatype.bytes()));
+        let start = |side: &Side| self.stream.buffers.locate(side.start + step.shift, 0);
+        nccl!(
+            self.api,
+            all_to_all_v?(
+                start(send),
+                send.counts.as_ptr(),
+                send.offsets.as_ptr(),
+                start(recv),
+                recv.counts.as_ptr(),
+                recv.offsets.as_ptr(),
+                datatype_code(datatype),
+                self.communicator,
+                self.stream.handle
+            )
+        )
     }
 
     fn has_own(&self, kind: Native) -> bool {
@@ -179,7 +205,7 @@ impl Rank for NcclRank {
     }
 
     fn is_idle(&mut self) -> Result<bool> {
-        if self.stream.bound()?.is_idle(self.stream.handle)? {
+        if self.stream.is_idle()? {
             return Ok(true);
         }
         let mut error = 0;
@@ -222,7 +248,7 @@ impl Rank for NcclRank {
             }
         }
         nccl!(api, destroy(self.communicator))?;
-        self.allocations.iter().try_for_each(|&(address, _)| match api.has(Feature::Allocation) {
+        self.allocations.iter().try_for_each(|&(address, _)| match self.library_allocates {
             true => nccl!(api, release?(address)),
             false => driver.release(address),
         })
