@@ -14,8 +14,8 @@ const NOT_READY: c_int = 600;
 
 pub type MaybeStream = Option<&'static Stream>;
 type Event = &'static Mutex<Option<Instant>>;
-#[allow(clippy::box_collection)]
-type Graph = Box<Vec<Task>>;
+/// Graphs are never freed.
+type Graph = &'static Vec<Task>;
 /// Where a call writes a result.
 pub type Out<'a, T> = &'a mut std::mem::MaybeUninit<T>;
 
@@ -169,14 +169,15 @@ export! {
     }
 
     fn hipStreamEndCapture(stream: MaybeStream, graph: Out<Graph>) {
-        give(graph, bound(stream).capture.lock().unwrap().take().expect("no capture began").into())
+        let tasks = bound(stream).capture.lock().unwrap().take().expect("no capture began");
+        give(graph, Box::leak(tasks.into()))
     }
 
-    fn hipGraphInstantiate(out: Out<Graph>, graph: &Vec<Task>, _node: usize, _log: usize, _room: usize) {
-        give(out, graph.clone().into())
+    fn hipGraphInstantiate(out: Out<Graph>, graph: Graph, _node: usize, _log: usize, _room: usize) {
+        give(out, graph)
     }
 
-    fn hipGraphLaunch(graph: &Vec<Task>, stream: MaybeStream) {
+    fn hipGraphLaunch(graph: Graph, stream: MaybeStream) {
         graph.iter().for_each(|task| bound(stream).push(task.clone()));
         Ok(())
     }
