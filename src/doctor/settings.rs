@@ -58,8 +58,11 @@ pub fn variables(backend: BackendKind) -> Report {
         from_environment.chain(from_files).unique_by(|(name, ..)| name.clone())
     {
         let handicap = HANDICAPS.iter().find(|(switch, _)| *switch == name && value != "0");
-        if let Some((_, effect)) = handicap {
+        if let Some((_, effect)) = handicap.filter(|_| backend.uses_gpus()) {
             report.warning(format!("{name} {effect}; unset it unless that is meant"));
+        }
+        if name == "NCCL_COMM_BLOCKING" && value == "0" && backend.uses_gpus() {
+            report.problem("NCCL_COMM_BLOCKING=0 lets calls return before they are queued, so they cannot be timed; unset it");
         }
         if name.ends_with("_VISIBLE_DEVICES") || name == "NCCL_HOSTID" {
             report.detailed(name, "", format!("{value} {source}"));

@@ -10,7 +10,7 @@
 //! | `ARCH` | gfx942 | |
 //! | `VERSION` | 22707 | RCCL's |
 //! | `FP8` | fnuz | or ocp; the family that it computes in |
-//! | `FAULT` | | hang, crash, no-peers, no-shm, no-prod, async or corrupt |
+//! | `FAULT` | | hang, crash, no-peers, no-shm, no-prod, non-blocking, async or corrupt |
 
 use std::str::FromStr;
 

@@ -15,6 +15,7 @@ use crate::{has_fault, memory, setting};
 const SYSTEM_ERROR: c_int = 2;
 const INVALID_ARGUMENT: c_int = 4;
 const REMOTE_ERROR: c_int = 6;
+const IN_PROGRESS: c_int = 7;
 
 /// `ncclDataType_t` and `ncclRedOp_t`, in the header's order.
 const TYPES: [&str; 12] = [
@@ -191,7 +192,7 @@ export! {
 
     fn ncclGroupEnd() {
         communicator::end_group();
-        Ok(())
+        if has_fault("non-blocking") { Err(IN_PROGRESS) } else { Ok(()) }
     }
 
     fn ncclRedOpCreatePreMulSum(op: Out<u32>, scalar: *const u8, code: u32, residence: c_int, comm: Comm) {

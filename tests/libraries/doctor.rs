@@ -39,6 +39,7 @@ fn each_problem_comes_with_its_fix() {
         ("STAND_IN_GPUS=0", "/dev/kfd"),
         ("STAND_IN_VERSION=21212", "name another with --nccl-lib"),
         ("NCCL_SOCKET_IFNAME=absent0", "unset it, or choose from"),
+        ("NCCL_COMM_BLOCKING=0", "cannot be timed; unset it"),
         ("WORLD_SIZE=4", "set both"),
         ("STAND_IN_FAULT=crash", "the GPU driver crashed"),
     ] {

@@ -25,6 +25,13 @@ fn an_asynchronous_error_in_a_later_rank_ends_the_wait() {
 }
 
 #[test]
+fn a_library_that_was_made_non_blocking_is_not_timed() {
+    run(&format!("STAND_IN_FAULT=non-blocking all_reduce_perf {SMALL}"))
+        .exits(1)
+        .explains("unset NCCL_COMM_BLOCKING");
+}
+
+#[test]
 fn a_refused_op_is_skipped_inside_all_and_is_an_error_when_named() {
     let line = format!("STAND_IN_FAULT=no-prod all_reduce_perf -g 2 -t 2 {SMALL}");
     let skipping = run(&format!("{line} -o all"));

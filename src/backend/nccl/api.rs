@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use libloading::Library;
 use verifiable::{DataType, Op};
 
@@ -14,7 +14,7 @@ use crate::backend::gpu::{Handle, Vendor};
 
 pub type Code = c_int;
 const INVALID_ARGUMENT: Code = 4;
-const IN_PROGRESS: Code = 7;
+pub const IN_PROGRESS: Code = 7;
 pub const SCALAR_ON_HOST: c_int = 1;
 pub const SYMMETRIC_WINDOW: c_int = 1;
 
@@ -227,7 +227,15 @@ impl Api {
     }
 
     pub fn check(&self, code: Code, call: &str) -> Result<()> {
-        if code == 0 || code == IN_PROGRESS { Ok(()) } else { Err(self.error(code, call)) }
+        match code {
+            0 => Ok(()),
+            // The work may not be on the stream yet, so neither a time nor a check would hold.
+            IN_PROGRESS => bail!(
+                "{}'s {call} returned before it was done; unset NCCL_COMM_BLOCKING",
+                self.flavour.name()
+            ),
+            _ => Err(self.error(code, call)),
+        }
     }
 
     fn last_error(&self) -> String {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use collectives::{Address, Call, Native};
 use verifiable::{DataType, Op};
 
-use super::api::{Api, SCALAR_ON_HOST, datatype_code, nccl, op_code};
+use super::api::{Api, IN_PROGRESS, SCALAR_ON_HOST, datatype_code, nccl, op_code};
 use super::connect::Allocations;
 use super::features::Feature;
 use super::uneven::{Exchange, Side};
@@ -210,7 +210,7 @@ impl Rank for NcclRank {
         }
         let mut error = 0;
         nccl!(self.api, async_error(self.communicator, &mut error))?;
-        self.api.check(error, "operation").map(|()| false)
+        self.api.check(if error == IN_PROGRESS { 0 } else { error }, "operation").map(|()| false)
     }
 
     fn wrong(&mut self) -> u64 {
