@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::report::Report;
 use super::{Probe, Request};
+use crate::backend::gpu::Vendor;
 use crate::backend::nccl::api::Api;
 use crate::backend::nccl::features::Feature;
 use crate::backend::nccl::search::{self, Place};
@@ -41,8 +42,10 @@ pub fn look(request: &Request, place: Option<Place>) -> Sighting {
         Some(Err(error)) => return Sighting::Broken(format!("{error:#}")),
         Some(Ok(api)) => api,
     };
-    let (has, lacks): (Vec<_>, Vec<_>) =
-        Feature::ALL.into_iter().partition(|&(feature, ..)| api.has(feature));
+    let is_of_use =
+        |feature| feature != Feature::PeerPointers || request.vendor() == Vendor::Nvidia;
+    let features = Feature::ALL.into_iter().filter(|&(feature, ..)| is_of_use(feature));
+    let (has, lacks): (Vec<_>, Vec<_>) = features.partition(|&(feature, ..)| api.has(feature));
     Sighting::Usable(Library {
         title: format!("{} {}", api.flavour.name(), api.version_text()),
         cuda: cuda_built_for(&api),
