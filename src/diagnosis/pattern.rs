@@ -23,6 +23,7 @@ pub fn name(scene: &Scene, damage: &Damage) -> String {
         (evidence.previous_check())
             .or_else(|| evidence.missing_contribution())
             .or_else(|| evidence.another_block())
+            .or_else(|| evidence.moved_block())
             .or_else(|| evidence.own_input())
             .or_else(|| evidence.shifted())
     };
@@ -146,42 +147,39 @@ impl Evidence<'_> {
     }
 
     fn another_block(&self) -> Option<String> {
-        let ranks = 0..self.pattern.ranks;
         let sent_by = |&rank: &u32| {
             self.source != Source::Reduced
                 && self.fits(|index| element_at(&self.pattern, Source::Payload { rank }, index))
         };
-        if let Ok(sender) = ranks.clone().filter(sent_by).exactly_one() {
-            return Some(format!(
-                "another rank's block: the one from rank {}",
-                self.job_rank(sender)
-            ));
+        let sender = (0..self.pattern.ranks).filter(sent_by).exactly_one().ok()?;
+        Some(format!("another rank's block: the one from rank {}", self.job_rank(sender)))
+    }
+
+    /// The right source, read from the start of another of its blocks.
+    fn moved_block(&self) -> Option<String> {
+        let (span, block) = (self.damage.span, self.scene.layout.block);
+        // A result of many blocks is all this rank's, so no other rank is concerned.
+        let is_whole = span.bytes > block;
+        let (origin, block) =
+            (if is_whole { span.content.first } else { 0 }, (block / self.width()) as u64);
+        let spoiled = (self.damage.wrong_sample[0].index - origin).checked_div(block)?;
+        let is_within = |element: &&Element| (element.index - origin) / block == spoiled;
+        if self.damage.wrong_sample.iter().filter(is_within).count() * self.width() < ENOUGH_BYTES {
+            return None;
         }
-        let block = (self.scene.layout.block / self.width()) as u64;
-        let spoiled = self.damage.wrong_sample[0].index.checked_div(block)?;
-        let sample = self.sample().filter(|element| element.index / block == spoiled);
-        let meant_for = |&rank: &u32| {
-            let moved = |index| {
-                element_at(&self.pattern, self.source, u64::from(rank) * block + index % block)
-            };
-            sample.clone().all(|element| self.matches(element, moved(element.index)))
+        let fits = |&other: &u32| {
+            self.sample().filter(is_within).all(|element| {
+                let moved = element.index - spoiled * block + u64::from(other) * block;
+                self.matches(element, element_at(&self.pattern, self.source, moved))
+            })
         };
-        let has_enough = self
-            .damage
-            .wrong_sample
-            .iter()
-            .filter(|element| element.index / block == spoiled)
-            .count()
-            * self.width()
-            >= ENOUGH_BYTES;
-        let owner = ranks.filter(meant_for).exactly_one().ok().filter(|_| has_enough)?;
-        Some(if self.damage.span.bytes <= self.scene.layout.block {
-            format!("another rank's block: the one meant for rank {}", self.job_rank(owner))
-        } else {
-            // A result of many blocks is all this rank's, so no other rank is concerned.
+        let other = (0..self.pattern.ranks).filter(fits).exactly_one().ok()?;
+        Some(if is_whole {
             format!(
-                "blocks out of order: block {owner} of the result stands where block {spoiled} belongs"
+                "blocks out of order: block {other} of the result stands where block {spoiled} belongs"
             )
+        } else {
+            format!("another rank's block: the one meant for rank {}", self.job_rank(other))
         })
     }
 }

@@ -44,6 +44,7 @@ struct Peer {
 
 pub struct Monitor {
     supervisor: Supervisor,
+    launcher: Launcher,
     process: u32,
     ranks_each: u32,
     /// Of many processes, only one for each host repeats why the job ends.
@@ -59,6 +60,8 @@ pub struct Monitor {
     last_word: Duration,
     last_roll_call: Duration,
     final_roll_call: bool,
+    /// Some process did not answer, so it will not hear that the job is over.
+    has_deaf_peer: bool,
     signalled: Option<Duration>,
     pending: Option<Pending>,
 }
@@ -68,6 +71,7 @@ impl Monitor {
         Self {
             ranks_each: supervisor.board.ranks(),
             supervisor,
+            launcher: launcher.clone(),
             process: launcher.process,
             speaks: launcher.processes <= 16 || launcher.local_rank.is_none_or(|local| local == 0),
             peers: BTreeMap::new(),
@@ -79,6 +83,7 @@ impl Monitor {
             last_word: Duration::ZERO,
             last_roll_call: Duration::ZERO,
             final_roll_call: false,
+            has_deaf_peer: false,
             signalled: None,
             pending: None,
         }
@@ -257,6 +262,7 @@ impl Monitor {
     }
 
     fn time_out(&mut self, limit: Duration, roll: Roll) -> ! {
+        self.has_deaf_peer = roll.values().any(Option::is_none);
         let hang = hang::explain(limit, &roll, self.ranks_each, |ranks| self.name(ranks));
         self.end(match self.interruption() {
             Some(signal) => Failure::new(signal.status, format!("{signal}, after {hang}")),
@@ -306,6 +312,11 @@ impl Monitor {
         }
         if self.process == 0 {
             self.tell_peers(Notice::Abort(failure));
+        }
+        if self.has_deaf_peer {
+            // The launcher must first pass on what was just printed.
+            thread::sleep(TICK * 5);
+            self.launcher.ask_to_kill_the_rest(code);
         }
         exit(code)
     }

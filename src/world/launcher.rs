@@ -1,6 +1,7 @@
 //! Which launcher started this process, read from its variables.
 
 use std::collections::HashMap;
+use std::os::fd::BorrowedFd;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -132,6 +133,16 @@ impl Launcher {
     /// Under an opaque launcher, no process knows its place until MPI has started.
     pub fn is_surely_first(&self) -> bool {
         self.process == 0 && !matches!(self.kind, Kind::Opaque(_))
+    }
+
+    /// MPICH's launcher waits for ever for a stopped process that never started MPI, unless told not to.
+    pub fn ask_to_kill_the_rest(&self, code: i32) {
+        let socket = std::env::var("PMI_FD").ok().and_then(|number| number.parse().ok());
+        if let (Kind::Hydra, Some(socket @ 0..)) = (self.kind, socket) {
+            // SAFETY: the launcher opened it for this process, and nothing closes it before MPI ends.
+            let socket = unsafe { BorrowedFd::borrow_raw(socket) };
+            let _ = rustix::io::write(socket, format!("cmd=abort exitcode={code}\n").as_bytes());
+        }
     }
 
     pub fn name(&self) -> &'static str {

@@ -1,6 +1,8 @@
 //! Starting the real binaries, as users do. Each test program uses only part of this.
 #![allow(dead_code)]
 
+pub mod job;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -41,6 +43,15 @@ pub fn mpirun(processes: u32, line: &str) -> Command {
         ("OMPI_MCA_pml", "ob1"),
         ("OMPI_MCA_oob_tcp_if_include", "lo"),
     ]);
+    command
+}
+
+/// Under MPICH, on loopback.
+pub fn mpiexec(processes: u32, line: &str) -> Command {
+    let launcher = std::env::var("BUSBW_MPICH").unwrap_or("mpiexec.mpich".into());
+    let mut command =
+        under(&[&launcher, "-hosts", "127.0.0.1", "-np", &processes.to_string()], line);
+    command.env("UCX_TLS", "self,sm");
     command
 }
 
