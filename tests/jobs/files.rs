@@ -175,7 +175,7 @@ fn a_live_gate_never_passes_for_lack_of_evidence() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 fn a_full_disk_ends_every_rank_and_names_the_file() {
     let line = format!("all_reduce_perf {QUICK} -N 0");
     Job::of(2).run(&format!("{line} --csv /dev/full")).exits(1).explains("cannot write /dev/full");
