@@ -21,7 +21,7 @@ use report::Report;
 use crate::backend::gpu::Vendor;
 use crate::failure::Status;
 use crate::plan::{BackendKind, spelling};
-use crate::supervisor::{Patience, Phase, Supervisor};
+use crate::supervisor::{Board, Patience, Phase, Supervisor};
 use crate::threads::both;
 use crate::world::{Environment, Kind, Launcher, World, environment, host_name};
 
@@ -55,7 +55,7 @@ pub fn run(request: &Request) -> Result<Status> {
         show_own()?;
     }
     let patience = Patience::Limit(request.limit + TIME_TO_JOIN);
-    let supervisor = Supervisor::start(&launcher, 1, patience)?;
+    let supervisor = Supervisor::start(&launcher, Board::new(1, 1), patience)?;
     let confer = || {
         let mut world = World::join(&launcher, request.backend == BackendKind::Mpi, &supervisor)?;
         supervisor.board().enter(Phase::Meeting);
