@@ -141,7 +141,7 @@ impl Board {
         )
     }
 
-    pub(super) fn whereabouts(&self) -> Vec<Whereabouts> {
+    pub fn whereabouts(&self) -> Vec<Whereabouts> {
         let mut all = Vec::new();
         for thread in self.pulses.chunks(self.ranks_per_thread) {
             let position = thread.iter().map(|pulse| pulse.position.load(Relaxed)).min();

@@ -143,6 +143,11 @@ export! {
         give(stream, Stream::new(DEVICE.get()))
     }
 
+    fn hipStreamDestroy(stream: MaybeStream) {
+        bound(stream).wait();
+        Ok(())
+    }
+
     fn hipStreamQuery(stream: MaybeStream) { bound(stream).is_idle().then_some(()).ok_or(NOT_READY) }
 
     fn hipStreamSynchronize(stream: MaybeStream) {

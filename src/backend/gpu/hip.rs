@@ -165,6 +165,10 @@ impl Driver for Hip {
         }
     }
 
+    fn destroy_stream(&self, stream: Handle) -> Result<()> {
+        hip!(self.runtime, hipStreamDestroy(stream))
+    }
+
     fn is_idle(&self, stream: Handle) -> Result<bool> {
         // SAFETY: the stream is the runtime's own.
         match unsafe { (self.runtime.hipStreamQuery)(stream) } {

@@ -75,6 +75,7 @@ functions! {
     hipMemcpyAsync(u64, u64, usize, c_int, Handle) -> Code;
     hipStreamCreateWithFlags(*mut Handle, c_uint) -> Code;
     hipExtStreamCreateWithCUMask(*mut Handle, u32, *const u32) -> Code;
+    hipStreamDestroy(Handle) -> Code;
     hipStreamQuery(Handle) -> Code;
     hipStreamSynchronize(Handle) -> Code;
     hipEventCreate(*mut Handle) -> Code;

@@ -88,6 +88,12 @@ impl Stream {
         Ok(is_idle)
     }
 
+    pub fn close(self) -> Result<()> {
+        self.driver.bind(self.device)?;
+        self.checker.close()?;
+        if self.handle == Handle::NULL { Ok(()) } else { self.driver.destroy_stream(self.handle) }
+    }
+
     pub fn wrong(&self) -> u64 {
         self.checker.wrong()
     }

@@ -251,6 +251,7 @@ impl Rank for NcclRank {
         self.allocations.iter().try_for_each(|&(address, _)| match self.library_allocates {
             true => nccl!(api, release?(address)),
             false => driver.release(address),
-        })
+        })?;
+        self.stream.close()
     }
 }
