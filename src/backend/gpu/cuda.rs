@@ -153,7 +153,8 @@ impl Driver for Cuda {
     }
 
     fn upload(&self, stream: Handle, data: &[u8], to: u64) -> Result<()> {
-        cuda!(cuMemcpyHtoDAsync_v2(to, data.as_ptr().cast(), data.len(), stream.0.cast()))
+        cuda!(cuMemcpyHtoDAsync_v2(to, data.as_ptr().cast(), data.len(), stream.0.cast()))?;
+        self.synchronize(stream)
     }
 
     fn download(&self, stream: Handle, from: u64, out: &mut [u8]) -> Result<()> {

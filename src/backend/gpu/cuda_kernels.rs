@@ -50,7 +50,7 @@ fn launch<T>(
     ))
 }
 
-/// The driver stages pageable memory before it returns.
+/// `values` must live until the stream is idle.
 fn upload<T: Copy>(values: &[T], to: u64, stream: Handle) -> Result<()> {
     cuda!(cuMemcpyHtoDAsync_v2(to, values.as_ptr().cast(), size_of_val(values), stream.0.cast()))
 }
@@ -92,7 +92,8 @@ impl Modules {
 pub struct KernelChecker {
     modules: Arc<Modules>,
     multiprocessors: u32,
-    spans: Vec<kernels::Span>,
+    /// Tables that the stream may not have copied yet.
+    uploading: Vec<Vec<kernels::Span>>,
     capacity: usize,
     /// Device memory: the count of wrong elements, and after it the table of spans.
     counter: u64,
@@ -109,7 +110,7 @@ impl KernelChecker {
         let counter = cuda!(address => cuMemAlloc_v2(address, Self::TABLE_OFFSET as usize + capacity * size_of::<kernels::Span>()))?;
         let count = Handle(cuda!(pinned => cuMemHostAlloc(pinned, size_of::<u64>(), 0))?);
         let multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32;
-        Ok(Self { modules, multiprocessors, spans: Vec::new(), capacity, counter, count })
+        Ok(Self { modules, multiprocessors, uploading: Vec::new(), capacity, counter, count })
     }
 
     fn run(
@@ -122,27 +123,21 @@ impl KernelChecker {
         let (datatype, table) =
             (layout.pattern.encoding.datatype, self.counter + Self::TABLE_OFFSET);
         assert!(layout.spans.len() <= self.capacity);
-        self.spans.clear();
-        self.spans.extend(layout.spans.iter().map(|span| {
+        let spans = self.uploading.push_mut(Vec::from_iter(layout.spans.iter().map(|span| {
             kernels::Span::new(
                 buffers.locate(span.at, span.bytes),
                 (span.bytes / datatype.bytes()) as u64,
                 &span.content,
             )
-        }));
-        let job = kernels::Job::new(
-            &layout.pattern,
-            &mut self.spans,
-            table,
-            self.counter,
-            self.multiprocessors,
-        );
+        })));
+        let job =
+            kernels::Job::new(&layout.pattern, spans, table, self.counter, self.multiprocessors);
         if job.blocks() == 0 {
             return Ok(());
         }
         let function =
             self.modules.0.lock().unwrap()[&module_of(datatype, layout.pattern.op)][entry];
-        upload(&self.spans, table, stream)?;
+        upload(spans, table, stream)?;
         launch(function, job.blocks(), kernels::THREADS, stream, job)
     }
 }
@@ -153,9 +148,14 @@ impl Checker for KernelChecker {
     }
 
     fn verify(&mut self, stream: Handle, buffers: &Buffers, layout: &Layout) -> Result<()> {
-        upload(&[0u64], self.counter, stream)?;
+        cuda!(cuMemsetD8Async(self.counter, 0, size_of::<u64>(), stream.0.cast()))?;
         self.run(1, stream, buffers, layout)?;
         cuda!(cuMemcpyDtoHAsync_v2(self.count.0, self.counter, size_of::<u64>(), stream.0.cast()))
+    }
+
+    fn catch_up(&mut self, _stream: Handle) -> Result<()> {
+        self.uploading.clear();
+        Ok(())
     }
 
     fn wrong(&self) -> u64 {
@@ -191,6 +191,7 @@ impl PeerLauncher {
             .collect_vec();
         let table = cuda!(address => cuMemAlloc_v2(address, size_of_val(&peers[..])))?;
         upload(&peers, table, stream)?;
+        cuda!(cuStreamSynchronize(stream.0.cast()))?;
         Ok(Self { functions: functions.collect::<Result<_>>()?, table, ranks: peers.len() as u32 })
     }
 }

@@ -86,7 +86,7 @@ pub trait Driver: Send + Sync {
     fn allocate(&self, bytes: usize) -> Result<u64>;
     fn release(&self, address: u64) -> Result<()>;
     fn copy(&self, stream: Handle, from: u64, to: u64, bytes: usize) -> Result<()>;
-    /// `data` may be reused as soon as this returns.
+    /// Returns when `data` has arrived.
     fn upload(&self, stream: Handle, data: &[u8], to: u64) -> Result<()>;
     /// Returns when `out` is filled.
     fn download(&self, stream: Handle, from: u64, out: &mut [u8]) -> Result<()>;
@@ -132,7 +132,7 @@ pub trait Driver: Send + Sync {
 pub trait Checker: Send {
     fn fill(&mut self, stream: Handle, buffers: &Buffers, layout: &Layout) -> Result<()>;
     fn verify(&mut self, stream: Handle, buffers: &Buffers, layout: &Layout) -> Result<()>;
-    /// Called whenever the stream is found idle, for a checker that leaves its verifying until then.
+    /// Called whenever the stream is found idle, for what a checker leaves until then.
     fn catch_up(&mut self, _stream: Handle) -> Result<()> {
         Ok(())
     }

@@ -108,7 +108,6 @@ impl Stream {
     }
 
     pub fn write(&self, at: Address, data: &[u8]) -> Result<()> {
-        self.bound()?.upload(self.handle, data, self.buffers.locate(at, data.len()))?;
-        self.driver.synchronize(self.handle)
+        self.bound()?.upload(self.handle, data, self.buffers.locate(at, data.len()))
     }
 }

@@ -43,6 +43,7 @@ pub struct Config {
     graph_usage: c_int,
     rma_contexts: c_int,
     max_p2p_peers: c_int,
+    graph_stream_ordering: c_int,
 }
 
 impl Config {
@@ -67,6 +68,7 @@ impl Config {
             graph_usage: UNSET,
             rma_contexts: UNSET,
             max_p2p_peers: peer_limit.unwrap_or(UNSET),
+            graph_stream_ordering: UNSET,
         }
     }
 }

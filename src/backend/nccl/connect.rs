@@ -116,7 +116,6 @@ impl Nccl {
         )?;
         if let Some(&(flags, bytes)) = allocations.get(2) {
             self.driver.upload(stream.handle, &vec![0; bytes], flags)?;
-            self.driver.synchronize(stream.handle)?;
         }
         Ok((stream, allocations))
     }
@@ -162,6 +161,11 @@ impl Nccl {
             }
         }
         self.group_end().context("registering the buffers")?;
+        // The library reports success for a window that it did not make.
+        ensure!(
+            registration != Registration::Symmetric || !handles.concat().contains(&Handle::NULL),
+            "the library made no symmetric windows, which need peer access or GIN between the GPUs; use -R 1, or drop -R"
+        );
         Ok(handles)
     }
 
@@ -178,9 +182,7 @@ impl Nccl {
         let mut peers = vec![[0; 3]; team.ranks.len()];
         for (peer, addresses) in peers.iter_mut().enumerate() {
             for (&window, address) in windows.iter().zip(addresses) {
-                if window != Handle::NULL {
-                    nccl!(self.api, peer_pointer?(window, 0, peer as c_int, address))?;
-                }
+                nccl!(self.api, peer_pointer?(window, 0, peer as c_int, address))?;
                 ensure!(
                     *address != 0,
                     "-D needs every GPU to reach every other's memory, and rank {}'s is out of reach; drop -D",
