@@ -18,9 +18,10 @@ use anyhow::Result;
 pub use probe::Probe;
 use report::Report;
 
+use crate::backend::gpu::Vendor;
 use crate::failure::Status;
 use crate::plan::{BackendKind, spelling};
-use crate::supervisor::{Patience, Phase, Supervisor};
+use crate::supervisor::{Board, Patience, Phase, Supervisor};
 use crate::threads::both;
 use crate::world::{Environment, Kind, Launcher, World, environment, host_name};
 
@@ -31,6 +32,12 @@ pub struct Request {
     pub backend: BackendKind,
     pub nccl_lib: Option<PathBuf>,
     pub limit: Duration,
+}
+
+impl Request {
+    fn vendor(&self) -> Vendor {
+        self.backend.vendor().expect("only GPU backends have a driver and a library to probe")
+    }
 }
 
 pub fn run(request: &Request) -> Result<Status> {
@@ -48,7 +55,7 @@ pub fn run(request: &Request) -> Result<Status> {
         show_own()?;
     }
     let patience = Patience::Limit(request.limit + TIME_TO_JOIN);
-    let supervisor = Supervisor::start(&launcher, 1, patience)?;
+    let supervisor = Supervisor::start(&launcher, Board::new(1, 1), patience)?;
     let confer = || {
         let mut world = World::join(&launcher, request.backend == BackendKind::Mpi, &supervisor)?;
         supervisor.board().enter(Phase::Meeting);
@@ -74,7 +81,7 @@ fn examine(request: &Request, launcher: &Result<Launcher>) -> Report {
     for part in [gpus, libraries, settings::launch(request.backend, launcher), machine] {
         report.append(part);
     }
-    report.append(settings::variables());
+    report.append(settings::variables(request.backend));
     libraries::match_with_driver(&mut report);
     report
 }

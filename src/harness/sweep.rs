@@ -1,6 +1,7 @@
 //! One thread's way through the collectives, types, ops, roots and sizes.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use collectives::{Collective, Placement};
@@ -184,10 +185,9 @@ impl Worker<'_> {
 
     fn row(&mut self, series: &Series, size: usize) -> Result<ControlFlow<Stop>> {
         let seed = self.next_seed;
-        let placements = [
-            self.measure(series, size, Placement::OutOfPlace)?,
-            self.measure(series, size, Placement::InPlace)?,
-        ];
+        let out_of_place = self.measure(series, size, Placement::OutOfPlace)?;
+        std::thread::sleep(Duration::from_micros(self.session.plan.options.amd.rest_micros.into()));
+        let placements = [out_of_place, self.measure(series, size, Placement::InPlace)?];
         let report = Report { placements, signal: self.session.supervisor.signal() };
         self.lane.enter(Phase::Meeting);
         let decision = self.delegate.confer(&report, |reports| {

@@ -8,10 +8,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use verifiable::{DataType, Op};
 
 use super::cuda_kernels::{KernelChecker, Modules, PeerLauncher};
-use super::{Checker, Driver, Handle, PeerKernels};
+use super::{Checker, Driver, Handle, PeerKernels, WITHOUT_A_GPU};
 use crate::backend::Device;
-
-const WITHOUT_A_GPU: &str = "To run without a GPU, add --backend host.";
 
 /// Calls the driver and names the call if it fails. With `out =>`, gives what the call writes there.
 macro_rules! cuda {
@@ -155,7 +153,8 @@ impl Driver for Cuda {
     }
 
     fn upload(&self, stream: Handle, data: &[u8], to: u64) -> Result<()> {
-        cuda!(cuMemcpyHtoDAsync_v2(to, data.as_ptr().cast(), data.len(), stream.0.cast()))
+        cuda!(cuMemcpyHtoDAsync_v2(to, data.as_ptr().cast(), data.len(), stream.0.cast()))?;
+        self.synchronize(stream)
     }
 
     fn download(&self, stream: Handle, from: u64, out: &mut [u8]) -> Result<()> {

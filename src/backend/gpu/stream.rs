@@ -80,6 +80,14 @@ impl Stream {
             .map_or(Ok(()), |executable| self.bound()?.destroy_executable(executable))
     }
 
+    pub fn is_idle(&mut self) -> Result<bool> {
+        let is_idle = self.bound()?.is_idle(self.handle)?;
+        if is_idle {
+            self.checker.catch_up(self.handle)?;
+        }
+        Ok(is_idle)
+    }
+
     pub fn close(self) -> Result<()> {
         self.driver.bind(self.device)?;
         self.checker.close()?;
@@ -100,7 +108,6 @@ impl Stream {
     }
 
     pub fn write(&self, at: Address, data: &[u8]) -> Result<()> {
-        self.bound()?.upload(self.handle, data, self.buffers.locate(at, data.len()))?;
-        self.driver.synchronize(self.handle)
+        self.bound()?.upload(self.handle, data, self.buffers.locate(at, data.len()))
     }
 }

@@ -4,17 +4,17 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use libloading::Library;
 use verifiable::{DataType, Op};
 
 use super::remedy;
 use crate::backend::Refusal;
-use crate::backend::gpu::Handle;
+use crate::backend::gpu::{Handle, Vendor};
 
 pub type Code = c_int;
 const INVALID_ARGUMENT: Code = 4;
-const IN_PROGRESS: Code = 7;
+pub const IN_PROGRESS: Code = 7;
 pub const SCALAR_ON_HOST: c_int = 1;
 pub const SYMMETRIC_WINDOW: c_int = 1;
 
@@ -43,6 +43,7 @@ pub struct Config {
     graph_usage: c_int,
     rma_contexts: c_int,
     max_p2p_peers: c_int,
+    graph_stream_ordering: c_int,
 }
 
 impl Config {
@@ -67,6 +68,7 @@ impl Config {
             graph_usage: UNSET,
             rma_contexts: UNSET,
             max_p2p_peers: peer_limit.unwrap_or(UNSET),
+            graph_stream_ordering: UNSET,
         }
     }
 }
@@ -133,6 +135,7 @@ functions! {
         deregister_window = "ncclCommWindowDeregister"(Handle, Handle);
         peer_pointer = "ncclGetPeerDevicePointer"(Handle, usize, c_int, *mut u64);
         all_to_all = "ncclAlltoAll" | "ncclAllToAll"(u64, u64, usize, c_int, Handle, Handle);
+        all_to_all_v = "ncclAlltoAllv" | "ncclAllToAllv"(u64, *const usize, *const usize, u64, *const usize, *const usize, c_int, Handle, Handle);
         gather = "ncclGather"(u64, u64, usize, c_int, c_int, Handle, Handle);
         scatter = "ncclScatter"(u64, u64, usize, c_int, c_int, Handle, Handle);
     }
@@ -161,6 +164,7 @@ pub(super) use nccl;
 pub enum Flavour {
     Nccl,
     Msccl,
+    Rccl,
 }
 
 impl Flavour {
@@ -168,7 +172,19 @@ impl Flavour {
         match self {
             Self::Nccl => "NCCL",
             Self::Msccl => "MSCCL",
+            Self::Rccl => "RCCL",
         }
+    }
+
+    pub fn vendor(self) -> Vendor {
+        if self == Self::Rccl { Vendor::Amd } else { Vendor::Nvidia }
+    }
+
+    /// RCCL has MSCCL's calls too, and alone links HIP.
+    fn of(library: &Library) -> Self {
+        let signs = [("hipGetDeviceCount", Self::Rccl), ("mscclLoadAlgo", Self::Msccl)];
+        let sign = signs.iter().find(|(name, _)| symbol::<*const c_void>(library, name).is_some());
+        sign.map_or(Self::Nccl, |&(_, flavour)| flavour)
     }
 }
 
@@ -189,11 +205,10 @@ impl Api {
         // SAFETY: the user named this library as the one to run.
         let library = Box::leak(Box::new(unsafe { Library::new(name) }?));
         let functions = Functions::find(library)?;
-        let is_msccl = symbol::<*const c_void>(library, "mscclLoadAlgo").is_some();
         let file = file_holding(functions.get_version as *const c_void).unwrap_or(name.into());
         let mut api = Self {
             functions,
-            flavour: if is_msccl { Flavour::Msccl } else { Flavour::Nccl },
+            flavour: Flavour::of(library),
             version: 0,
             file,
             old_error: Mutex::default(),
@@ -214,7 +229,15 @@ impl Api {
     }
 
     pub fn check(&self, code: Code, call: &str) -> Result<()> {
-        if code == 0 || code == IN_PROGRESS { Ok(()) } else { Err(self.error(code, call)) }
+        match code {
+            0 => Ok(()),
+            // The work may not be on the stream yet, so neither a time nor a check would hold.
+            IN_PROGRESS => bail!(
+                "{}'s {call} returned before it was done; unset NCCL_COMM_BLOCKING",
+                self.flavour.name()
+            ),
+            _ => Err(self.error(code, call)),
+        }
     }
 
     fn last_error(&self) -> String {

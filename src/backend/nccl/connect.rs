@@ -11,7 +11,7 @@ use super::features::Feature;
 use super::rank::NcclRank;
 use crate::backend::gpu::{Buffers, Handle, PeerKernels, Stream};
 use crate::backend::{Backend, MemoryUse, Rank, Team};
-use crate::plan::{Implementation, Registration};
+use crate::plan::{Implementation, MemoryType, Registration};
 use crate::roster::Member;
 use crate::threads::{both, in_parallel};
 
@@ -52,6 +52,8 @@ impl Nccl {
                     stream,
                     allocations,
                     registrations,
+                    library_allocates: self.library_allocates(),
+                    exchange: None,
                     premultiplied: Default::default(),
                     memory: MemoryUse {
                         communicator: free(0) - free(1),
@@ -114,13 +116,16 @@ impl Nccl {
         )?;
         if let Some(&(flags, bytes)) = allocations.get(2) {
             self.driver.upload(stream.handle, &vec![0; bytes], flags)?;
-            self.driver.synchronize(stream.handle)?;
         }
         Ok((stream, allocations))
     }
 
+    fn library_allocates(&self) -> bool {
+        self.api.has(Feature::Allocation) && self.plan.options.amd.memory_type == MemoryType::Coarse
+    }
+
     fn allocate(&self, bytes: usize) -> Result<u64> {
-        if !self.api.has(Feature::Allocation) {
+        if !self.library_allocates() {
             return self.driver.allocate(bytes);
         }
         let mut address = 0;
@@ -156,6 +161,11 @@ impl Nccl {
             }
         }
         self.group_end().context("registering the buffers")?;
+        // The library reports success for a window that it did not make.
+        ensure!(
+            registration != Registration::Symmetric || !handles.concat().contains(&Handle::NULL),
+            "the library made no symmetric windows, which need peer access or GIN between the GPUs; use -R 1, or drop -R"
+        );
         Ok(handles)
     }
 
@@ -172,9 +182,7 @@ impl Nccl {
         let mut peers = vec![[0; 3]; team.ranks.len()];
         for (peer, addresses) in peers.iter_mut().enumerate() {
             for (&window, address) in windows.iter().zip(addresses) {
-                if window != Handle::NULL {
-                    nccl!(self.api, peer_pointer?(window, 0, peer as c_int, address))?;
-                }
+                nccl!(self.api, peer_pointer?(window, 0, peer as c_int, address))?;
                 ensure!(
                     *address != 0,
                     "-D needs every GPU to reach every other's memory, and rank {}'s is out of reach; drop -D",
