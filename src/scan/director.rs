@@ -4,6 +4,7 @@
 //! another team's kernels, which in turn wait for the rank that allocates.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use anyhow::Result;
 use collectives::Placement;
@@ -106,7 +107,14 @@ impl<'a> Director<'a> {
         let mut answers: HashMap<u32, Answer> = station.command(orders)?;
         for bout in &mut going {
             let own = bout.ranks.iter().filter_map(|rank| answers.remove_entry(rank)).collect_vec();
-            bout.test.halt = self.halt(bout, &own, station).map(Box::new);
+            let unit_of = |rank| {
+                bout.test
+                    .pair
+                    .units()
+                    .find(|&unit| self.ranks_of[unit as usize].binary_search(&rank).is_ok())
+            };
+            bout.test.halt =
+                halt(&own, station.patience.unwrap_or_default(), unit_of).map(Box::new);
             match &own[0].1.reply {
                 _ if bout.test.halt.is_some() => {}
                 Reply::Ticket(ticket) => bout.ticket = ticket.clone(),
@@ -115,29 +123,6 @@ impl<'a> Director<'a> {
             }
         }
         Ok(())
-    }
-
-    fn halt(&self, bout: &Bout, answers: &[(u32, Answer)], station: &Station) -> Option<Halt> {
-        for (rank, answer) in answers {
-            // A library often reports a peer's fault, so the rank that speaks is not blamed.
-            if let Reply::Error(error) = &answer.reply {
-                let detail = format!("rank {rank} says: {}", error.lines().join(" "));
-                return Some(Halt { fault: Fault::Error, late: None, detail });
-            }
-        }
-        let stuck = answers.iter().filter_map(|(rank, answer)| match answer.reply {
-            Reply::Stuck(phase) => Some((*rank, answer.steps, phase)),
-            _ => None,
-        });
-        let last = stuck.min_set_by_key(|&(_, steps, _)| steps);
-        let phase = last.first()?.2.description();
-        let holds_all = |unit: &u32| {
-            last.iter().all(|(rank, ..)| self.ranks_of[*unit as usize].binary_search(rank).is_ok())
-        };
-        let limit = station.patience.unwrap_or_default().as_secs();
-        let ranks = rank_list(last.iter().map(|it| it.0));
-        let detail = format!("{ranks} made no progress for {limit} s in {phase}");
-        Some(Halt { fault: Fault::Hung, late: bout.test.pair.units().find(holds_all), detail })
     }
 
     /// A late rank finds its partner's data waiting, so only the slowest rank's time is the operation's.
@@ -186,5 +171,66 @@ impl<'a> Director<'a> {
                 "--inject {injection} never acted: no test used that link; add --all-pairs"
             )))
         })
+    }
+}
+
+fn halt(
+    answers: &[(u32, Answer)],
+    patience: Duration,
+    unit_of: impl Fn(u32) -> Option<u32>,
+) -> Option<Halt> {
+    let mut stuck = Vec::new();
+    for &(rank, Answer { ref reply, steps }) in answers {
+        match reply {
+            // A library often reports a peer's fault, so the rank that speaks is not blamed.
+            Reply::Error(error) => {
+                let detail = format!("rank {rank} says: {}", error.lines().join(" "));
+                return Some(Halt { fault: Fault::Error, late: None, detail });
+            }
+            Reply::Stuck(phase) => stuck.push((rank, steps, phase)),
+            _ => {}
+        }
+    }
+    let last = stuck.iter().min_set_by_key(|(_, steps, _)| steps);
+    let &&(_, steps, phase) = last.first()?;
+    // Issuing an operation and finishing it are a step each. One step behind, a rank has not issued
+    // what another waits in. Further behind, it waits for data itself, which anyone may have lost.
+    let is_awaited = answers.len() == 1 || stuck.iter().any(|other| other.1 == steps + 1);
+    let late =
+        last.iter().filter_map(|it| unit_of(it.0)).all_equal_value().ok().filter(|_| is_awaited);
+    let (ranks, seconds) = (rank_list(last.iter().map(|it| it.0)), patience.as_secs());
+    let detail = format!("{ranks} made no progress for {seconds} s in {}", phase.description());
+    Some(Halt { fault: Fault::Hung, late, detail })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::supervisor::Phase;
+
+    /// Units have two ranks each.
+    fn late_unit(steps: [u64; 4]) -> Option<u32> {
+        let answers =
+            (0..).zip(steps.map(|steps| Answer { reply: Reply::Stuck(Phase::Timing), steps }));
+        halt(&answers.collect_vec(), Duration::ZERO, |rank| Some(rank / 2)).unwrap().late
+    }
+
+    #[test]
+    fn only_a_unit_that_has_not_issued_the_operation_is_blamed() {
+        assert_eq!(late_unit([7, 7, 6, 7]), Some(1));
+        assert_eq!(late_unit([7, 7, 7, 7]), None);
+        assert_eq!(late_unit([7, 6, 6, 7]), None);
+        assert_eq!(late_unit([7, 7, 5, 5]), None);
+    }
+
+    #[test]
+    fn an_error_goes_before_the_hang_that_it_causes() {
+        let replies = [Reply::Stuck(Phase::Connecting), Reply::Error("no\nroute".into())];
+        let answers = (4..).zip(replies.map(|reply| Answer { reply, steps: 1 })).collect_vec();
+        let found = halt(&answers, Duration::ZERO, Some).unwrap();
+        assert_eq!(
+            found,
+            Halt { fault: Fault::Error, late: None, detail: "rank 5 says: no route".into() }
+        );
     }
 }

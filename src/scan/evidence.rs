@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::norm::{Norm, median};
+use super::norm::Norm;
 use super::survey::{Class, Fault, Figures, Pair, Path, Purpose, Survey, Test};
 
 /// Retests in which the controls were as slow, after which the moment is to blame and not the link.
@@ -34,6 +34,7 @@ pub struct Link {
     excuses: u32,
     /// It looked slow at first, and later did not.
     pub is_fluke: bool,
+    is_marginal: bool,
 }
 
 impl Link {
@@ -64,8 +65,7 @@ impl<'a> Evidence<'a> {
         let firsts = by_pair().map(|tests| (tests[0].0.pair, tests[0].1));
         let firsts = firsts.into_group_map_by(|&(pair, _)| survey.class(pair));
         let controls = measured.iter().filter(|(test, _)| test.purpose == Purpose::Control);
-        let controls =
-            controls.map(|(test, it)| ((test.round, survey.class(test.pair)), it.busbw_gb_s));
+        let controls = controls.map(|(test, it)| ((test.round, survey.class(test.pair)), *it));
         let controls = controls.into_group_map();
 
         let mut evidence = Self {
@@ -87,14 +87,14 @@ impl<'a> Evidence<'a> {
             link.pair.units().map(move |unit| ((unit, link.class.path), index))
         });
         evidence.links_of = ends.into_group_map();
-        // Right data clears a unit of wrong data, but only a judged speed clears it of slowness.
+        // Right data clears a unit of wrong data, but only a good speed clears it of slowness.
         let always_fails = |own: &[usize]| {
-            let states = own.iter().map(|&index| links[index].state);
-            let is_slow = states.clone().contains(&State::Failing(Fault::Slow));
-            states.into_iter().all(|state| match state {
+            let mut own = own.iter().map(|&index| &links[index]);
+            let is_slow = own.clone().any(|link| link.fault() == Some(Fault::Slow));
+            own.all(|link| match link.state {
                 State::Failing(_) => true,
                 State::Unjudged => is_slow,
-                State::Sound | State::Outrunning => false,
+                State::Sound | State::Outrunning => is_slow && link.is_marginal,
             })
         };
         let suspects = evidence.links_of.iter().filter(|(_, own)| always_fails(own));
@@ -110,8 +110,8 @@ impl<'a> Evidence<'a> {
     }
 
     /// `--min-busbw` is meant for pairs, so a node alone must keep up with its peers too.
-    pub fn limit(&self, class: Class, control: Option<f64>) -> Option<f64> {
-        let of_fleet = self.norms[&class].limit(control);
+    pub fn limit(&self, class: Class, controls: &[Figures]) -> Option<f64> {
+        let of_fleet = self.norms[&class].limit(controls);
         match (self.survey.conditions.min_busbw, class.path) {
             (None, _) => of_fleet,
             (Some(least), Path::Alone) => Some(least.max(of_fleet.unwrap_or(0.0))),
@@ -122,26 +122,24 @@ impl<'a> Evidence<'a> {
     fn weigh(
         &self,
         tests: &[(&Test, Figures)],
-        controls: &HashMap<(u32, Class), Vec<f64>>,
+        controls: &HashMap<(u32, Class), Vec<Figures>>,
     ) -> Link {
         let (pair, best) = (tests[0].0.pair, best_of(tests));
         let class = self.survey.class(pair);
-        let beside = |test: &Test| controls.get(&(test.round, class));
-        let passes = |figures: &Figures, control| {
-            self.limit(class, control).map(|limit| figures.busbw_gb_s >= limit)
+        let beside = |test: &Test| controls.get(&(test.round, class)).map_or(&[][..], |it| it);
+        let passes = |figures: &Figures, controls| {
+            self.limit(class, controls).map(|limit| figures.busbw_gb_s >= limit)
         };
         let retests = tests.iter().filter(|(test, _)| test.purpose == Purpose::Retest);
-        let excuses = retests.clone().filter(|(test, figures)| {
-            passes(figures, beside(test).cloned().map(median)) == Some(true)
-        });
+        let excuses =
+            retests.clone().filter(|(test, figures)| passes(figures, beside(test)) == Some(true));
         let excuses = excuses.count() as u32;
         let wrong_tests = tests.iter().filter(|(_, figures)| figures.wrong > 0).count() as u32;
         let outruns = |(test, figures): &(&Test, Figures)| {
-            let control = beside(test).and_then(|all| all.iter().copied().reduce(f64::max));
-            self.norms[&class].is_outrun_by(figures.busbw_gb_s, control)
+            self.norms[&class].is_outrun_by(figures.busbw_gb_s, beside(test))
         };
         let has_floor = self.survey.conditions.min_busbw.is_some();
-        let state = match passes(&best, None) {
+        let state = match passes(&best, &[]) {
             _ if wrong_tests > 0 => State::Failing(Fault::WrongData),
             None => State::Unjudged,
             Some(false) if excuses < ENOUGH_EXCUSES => State::Failing(Fault::Slow),
@@ -157,7 +155,9 @@ impl<'a> Evidence<'a> {
             wrong_tests,
             retests: retests.count() as u32,
             excuses,
-            is_fluke: state == State::Sound && passes(&tests[0].1, None) == Some(false),
+            is_fluke: state == State::Sound && passes(&tests[0].1, &[]) == Some(false),
+            is_marginal: (self.limit(class, &[]))
+                .is_some_and(|limit| self.norms[&class].is_marginal(best.busbw_gb_s, limit)),
         }
     }
 
@@ -174,6 +174,12 @@ impl<'a> Evidence<'a> {
         let is_own =
             |link: &&Link| path == Path::Alone || self.is_trusted(link.pair.other(unit), path);
         self.links_of(unit, path).filter(|link| link.fault().is_some()).filter(is_own).collect()
+    }
+
+    /// Whether a suspect did badly with two trusted partners, so that no one link explains it.
+    pub fn has_two_witnesses(&self, unit: u32, path: Path) -> bool {
+        let judged = self.links_of(unit, path).filter(|link| link.state != State::Unjudged);
+        judged.filter(|link| self.is_trusted(link.pair.other(unit), path)).count() >= 2
     }
 
     /// The links that stand out although both their ends do well with others.

@@ -8,7 +8,7 @@ use super::survey::{Figures, Pair};
 
 /// A loss smaller than this is never held against a link.
 const LEAST_MARGIN: f64 = 0.10;
-/// A loss larger than this is always retested, however noisy the fleet.
+/// However widely the links differ, a loss larger than this is retested.
 const MOST_MARGIN: f64 = 0.50;
 const DEVIATIONS: f64 = 4.0;
 /// A minority this much faster than the rest means that the rest cannot be the standard.
@@ -22,7 +22,9 @@ pub struct Norm {
     /// Relative to the median, like a standard deviation.
     pub spread: f64,
     /// The share of the median that a link may lose. None if there are too few links to compare.
-    pub margin: Option<f64>,
+    margin: Option<f64>,
+    /// What sound links reach in their median iteration.
+    usual: f64,
     /// What the median unit reaches with its best partner.
     typical_best: f64,
 }
@@ -36,41 +38,52 @@ impl Norm {
             links.iter().flat_map(|(pair, it)| pair.units().map(|unit| (unit, it.busbw_gb_s)));
         let bests: HashMap<u32, f64> = ends.into_grouping_map().max_by(|_, a, b| a.total_cmp(b));
         let (typical_best, spread) = centre(bests.values().copied().collect());
-        let least = typical_best * (1.0 - margin_for(spread, 0.0));
+        let least = typical_best * (1.0 - margin_for(spread));
         let sound = links.iter().filter(|(pair, _)| pair.units().all(|unit| bests[&unit] >= least));
         let sound = sound.map(|(_, figures)| figures).collect_vec();
 
         let (middle, spread) = centre(sound.iter().map(|it| it.busbw_gb_s).collect());
-        let jitter = median(sound.iter().map(|it| 1.0 - it.time_us / it.median_us).collect());
+        let usual = median(sound.iter().map(|it| it.usual_busbw()).collect());
         let is_in_all = |unit| links.iter().all(|(pair, _)| pair.0 == unit || pair.1 == unit);
         let can_compare = bests.len() > 2 && !links[0].0.units().any(is_in_all);
-        let margin = can_compare.then(|| margin_for(spread, jitter));
-        Self { median: middle, spread, margin, typical_best }
+        let margin = can_compare.then(|| margin_for(spread));
+        Self { median: middle, spread, margin, usual, typical_best }
     }
 
-    /// The least that passes, at a moment when sound pairs reach `control`.
-    pub fn limit(&self, control: Option<f64>) -> Option<f64> {
-        Some(self.median.min(control.unwrap_or(f64::MAX)) * (1.0 - self.margin?))
+    /// The least that passes, beside these controls. On a jittery fabric a good iteration is luck,
+    /// so a link whose good ones match the others' usual ones passes too.
+    pub fn limit(&self, controls: &[Figures]) -> Option<f64> {
+        let kept = 1.0 - self.margin?;
+        let of_controls = controls.iter().map(|it| it.usual_busbw().min(it.busbw_gb_s * kept));
+        let now = (!controls.is_empty()).then(|| median(of_controls.collect()));
+        Some(self.usual.min(self.median * kept).min(now.unwrap_or(f64::MAX)))
     }
 
-    /// Whether `busbw` is far beyond most units, even at a moment when they reach `control`.
-    pub fn is_outrun_by(&self, busbw: f64, control: Option<f64>) -> bool {
-        let others = self.typical_best.max(control.unwrap_or(0.0));
-        self.margin.is_some_and(|margin| busbw > others * LEAST_LEAD.max(1.0 / (1.0 - margin)))
+    /// Whether `busbw` passes `limit` so narrowly that it shows a weak unit more than a sound one.
+    pub fn is_marginal(&self, busbw: f64, limit: f64) -> bool {
+        let half = self.margin.unwrap_or(0.0) / 2.0;
+        busbw < (limit * (1.0 + half)).min(self.median * (1.0 - half))
+    }
+
+    /// Whether `busbw` is far beyond most units, and beyond these controls.
+    pub fn is_outrun_by(&self, busbw: f64, controls: &[Figures]) -> bool {
+        let others = controls.iter().map(|it| it.busbw_gb_s).fold(self.typical_best, f64::max);
+        self.limit(&[]).is_some_and(|limit| busbw > others * LEAST_LEAD.max(self.median / limit))
     }
 
     /// How many retests chance will not fail in a row, when `flukes` of `links` looked slow at first.
     pub fn retests_needed(&self, flukes: usize, links: usize) -> u32 {
         const FALSE_ALARMS: f64 = 1e-5;
-        let by_noise = (self.margin.unwrap_or(LEAST_MARGIN) - LEAST_MARGIN) * 0.75;
+        let loss = self.limit(&[]).map_or(0.0, |limit| 1.0 - limit / self.median);
+        let by_noise = (loss.min(MOST_MARGIN) - LEAST_MARGIN) * 0.75;
         let chance = (flukes as f64 / links as f64).max(by_noise).clamp(1e-3, 0.9);
         let needed = (FALSE_ALARMS / links as f64).ln() / chance.ln() - 1.0;
         (needed.ceil() as u32).clamp(FEWEST_RETESTS, MOST_RETESTS)
     }
 }
 
-fn margin_for(spread: f64, jitter: f64) -> f64 {
-    (DEVIATIONS * spread).max(jitter).clamp(LEAST_MARGIN, MOST_MARGIN)
+fn margin_for(spread: f64) -> f64 {
+    (DEVIATIONS * spread).clamp(LEAST_MARGIN, MOST_MARGIN)
 }
 
 /// The higher of the middle two, where there are two.

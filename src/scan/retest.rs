@@ -1,21 +1,23 @@
 //! The next round after screening: suspects with trusted partners, odd links again, and controls.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
 use super::evidence::{Evidence, State};
 use super::schedule::Round;
-use super::survey::{Pair, Path, Purpose};
+use super::survey::{Class, Pair, Path, Purpose};
 
 const CONTROLS_PER_CLASS: usize = 3;
 
-struct Seating {
+struct Seating<'a> {
+    evidence: &'a Evidence<'a>,
     is_taken: Vec<bool>,
     round: Round,
+    classes: BTreeSet<Class>,
 }
 
-impl Seating {
+impl Seating<'_> {
     fn seat(&mut self, pair: Pair, purpose: Purpose) -> bool {
         let is_free = pair.units().all(|unit| !self.is_taken[unit as usize]);
         if is_free {
@@ -24,18 +26,43 @@ impl Seating {
         }
         is_free
     }
+
+    /// A class's first retest brings a control, before other retests take every unit.
+    fn retest(&mut self, pair: Pair) -> bool {
+        let (is_seated, class) =
+            (self.seat(pair, Purpose::Retest), self.evidence.survey.class(pair));
+        if is_seated && self.classes.insert(class) {
+            self.add_controls(class, 1);
+        }
+        is_seated
+    }
+
+    fn add_controls(&mut self, class: Class, most: usize) {
+        let evidence = self.evidence;
+        let sound =
+            evidence.links.iter().filter(|link| link.class == class && link.state == State::Sound);
+        let sound = sound
+            .filter(|link| link.pair.units().all(|unit| evidence.is_trusted(unit, class.path)));
+        let least_used = sound.sorted_by_key(|link| link.tests);
+        least_used.filter(|link| self.seat(link.pair, Purpose::Control)).take(most).for_each(drop);
+    }
 }
 
 /// Empty once no test could add anything.
 pub fn round(evidence: &Evidence) -> Round {
     let survey = evidence.survey;
-    let mut seating = Seating { is_taken: evidence.is_out.clone(), round: Vec::new() };
+    let mut seating = Seating {
+        evidence,
+        is_taken: evidence.is_out.clone(),
+        round: Vec::new(),
+        classes: BTreeSet::new(),
+    };
     // Each search for a new partner goes on from where the last one ended.
     let mut strangers = 0..survey.count();
     let hosts = survey.units_by_host();
     for &(unit, path) in &evidence.suspects {
         let charges = evidence.charges(unit, path);
-        let wants_partner = path != Path::Alone && charges.len() < 2;
+        let wants_partner = path != Path::Alone && !evidence.has_two_witnesses(unit, path);
         if evidence.is_out[unit as usize] || (!wants_partner && evidence.is_confirmed(&charges)) {
             continue;
         }
@@ -44,7 +71,7 @@ pub fn round(evidence: &Evidence) -> Round {
             evidence.is_trusted(other, path)
                 && survey.class(pair).path == path
                 && evidence.links_of(unit, path).all(|link| link.pair != pair)
-                && seating.seat(pair, Purpose::Retest)
+                && seating.retest(pair)
         };
         let has_met = wants_partner
             && match path {
@@ -55,21 +82,15 @@ pub fn round(evidence: &Evidence) -> Round {
             };
         if !has_met && !evidence.is_confirmed(&charges) {
             let mut known = charges.iter().sorted_by_key(|link| link.retests);
-            known.any(|link| seating.seat(link.pair, Purpose::Retest));
+            known.any(|link| seating.retest(link.pair));
         }
     }
     let open = evidence.odd_links().filter(|link| !evidence.is_confirmed(&[link]));
     for link in open.sorted_by_key(|link| link.retests) {
-        seating.seat(link.pair, Purpose::Retest);
+        seating.retest(link.pair);
     }
-
-    let classes = seating.round.iter().map(|&(pair, _)| (survey.class(pair), CONTROLS_PER_CLASS));
-    let mut wanted: HashMap<_, _> = classes.collect();
-    let sound = evidence.links.iter().filter(|link| link.state == State::Sound);
-    for link in sound.sorted_by_key(|link| link.tests) {
-        if let Some(wanted @ 1..) = wanted.get_mut(&link.class) {
-            *wanted -= usize::from(seating.seat(link.pair, Purpose::Control));
-        }
+    for class in seating.classes.clone() {
+        seating.add_controls(class, CONTROLS_PER_CLASS - 1);
     }
     seating.round
 }

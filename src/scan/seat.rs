@@ -91,6 +91,7 @@ impl Seat<'_> {
             let time_one = |index| {
                 lane.issue_one(&trial, index)?;
                 lane.wait()?;
+                self.pulse.advance();
                 let started = std::mem::replace(&mut ended, Instant::now());
                 Ok((ended - started).as_secs_f64() * 1e6)
             };

@@ -90,6 +90,13 @@ pub struct Figures {
     pub wrong: u64,
 }
 
+impl Figures {
+    /// Of the median iteration.
+    pub fn usual_busbw(&self) -> f64 {
+        self.busbw_gb_s * self.time_us / self.median_us
+    }
+}
+
 /// The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -168,7 +168,7 @@ fn failures(evidence: &Evidence) -> Vec<Finding> {
                 is_proven(&charges) && (is_absolute || can_blame[path as usize])
             }
             _ if !can_blame[path as usize] => false,
-            (_, false) => charges.len() >= 2 && is_proven(&charges),
+            (_, false) => evidence.has_two_witnesses(unit, path) && is_proven(&charges),
             // A fault that comes and goes spares some partners.
             (_, true) => {
                 let proven = charges.iter().filter(|&&link| is_proven(&[link])).count();
@@ -219,7 +219,7 @@ fn accuse(evidence: &Evidence, culprit: Culprit, links: &[&Link]) -> Finding {
         Culprit::Link(_) => "; both ends do well with others".into(),
         _ => String::new(),
     };
-    let limit = |link: &Link| evidence.limit(link.class, None).unwrap_or(f64::MAX);
+    let limit = |link: &Link| evidence.limit(link.class, &[]).unwrap_or(f64::MAX);
     let share = |link: &Link| link.best.busbw_gb_s / limit(link);
     let best =
         links.iter().max_by(|a, b| share(a).total_cmp(&share(b))).expect("it has that fault");
@@ -297,10 +297,13 @@ fn doubts(evidence: &Evidence, findings: &[Finding]) -> Vec<String> {
 fn standards(evidence: &Evidence) -> Vec<String> {
     let (survey, mut notes) = (evidence.survey, Vec::new());
     for (&class, norm) in &evidence.norms {
-        let standard = match evidence.limit(class, None) {
-            Some(limit) => {
-                format!("spread {:.1}%, slow below {} GB/s", 100.0 * norm.spread, rate(limit))
-            }
+        let standard = match evidence.limit(class, &[]) {
+            Some(limit) => format!(
+                "spread {:.1}%, slow below {} GB/s ({:.0}% of the median)",
+                100.0 * norm.spread,
+                rate(limit),
+                100.0 * limit / norm.median
+            ),
             None => "not judged".into(),
         };
         notes.push(format!(

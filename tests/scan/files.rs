@@ -59,6 +59,12 @@ fn format_1_is_still_read_and_written() {
 }
 
 #[test]
+fn a_healthy_machine_whose_scheduler_favoured_some_tests_passes() {
+    let folder = Folder::holding(include_str!("../fixtures/scan1-overloaded.csv"));
+    folder.run("report scan.csv -o page.html").exits(0);
+}
+
+#[test]
 fn a_spreadsheets_copy_reads_like_the_original() {
     let mut lines: Vec<_> = SAVED.lines().map(|line| line.replace(',', ";")).collect();
     lines[1..].reverse();

@@ -126,6 +126,17 @@ fn a_loss_of_a_fifth_is_found_and_placed() {
 }
 
 #[test]
+fn a_unit_that_is_just_at_the_limit_is_not_taken_for_its_links() {
+    for seed in 0..20 {
+        let survey = scan(nodes(32), false, seed, |_, pair| match pair {
+            Pair(3, 3) => 400.0,
+            _ => with_slow(&[(3, 0.88)], pair),
+        });
+        assert!(culprits(&survey).iter().all(|&it| it == Culprit::Unit(3)), "seed {seed}");
+    }
+}
+
+#[test]
 #[ignore = "takes minutes without --release"]
 fn a_hundred_large_fleets_are_judged_rightly() {
     let mut most_rounds = 0;
