@@ -127,7 +127,9 @@ fn lead(
     let verdict = journal.lock().unwrap().end(end)?;
     let Some(verdict) = verdict else { Supervisor::await_the_end() };
     if verdict.status() != Status::Passed {
-        announce_failure(&Failure::new(verdict.status(), verdict.headline()));
+        let failure = Failure::new(verdict.status(), verdict.lines()[..2].join("\n"));
+        failure.explain();
+        announce_failure(&failure);
     }
     station.dismiss(abandons)?;
     Ok((verdict.status(), abandons))

@@ -1,6 +1,7 @@
 //! Scans on the `host` backend. Planted delays are far longer than any scheduler's.
 
 use crate::launch::{Outcome, mpirun, run};
+use crate::stand_in;
 
 const SCAN: &str = "busbw scan --backend host -b 64K -n 3 -w 0";
 /// Passes any pair that is not held up on purpose, however busy the machine.
@@ -111,6 +112,31 @@ fn what_a_scan_cannot_honour_is_refused() {
         scan(&format!("-g 4 {flags}")).exits(2).explains(cause).prints("Test failure");
     }
     run(&format!("NCCL_TESTS_SPLIT=%2 {SCAN} -g 4")).exits(2).explains("NCCL_TESTS_SPLIT");
+}
+
+fn scan_of_gpus(variables: &str, flags: &str) -> Outcome {
+    stand_in::run(&format!("{variables} busbw scan -b 4K -n 2 {ANY_SPEED} {flags}"))
+}
+
+#[test]
+fn a_corrupting_gpu_is_found_and_streams_are_freed() {
+    let outcome = scan_of_gpus("", "-g 4 --inject flip@2");
+    assert_eq!(findings(outcome.exits(3)), ["WRONG rank 2"]);
+    assert!(stand_in::called(&outcome, "hipStreamDestroy"), "{outcome}");
+}
+
+#[test]
+fn a_hang_among_ranks_that_share_a_gpu_ends_the_scan() {
+    let one_gpu = "STAND_IN_GPUS=1 STAND_IN_VERSION=23000";
+    scan_of_gpus(one_gpu, "-g 4 --share-device").exits(0).prints("6 of 6 links");
+    let hung = scan_of_gpus(one_gpu, "-g 6 --share-device --inject hang@3 -T 2");
+    assert_eq!(findings(hung.exits(5).prints("did not finish (timed out)")), ["HUNG rank 3"]);
+}
+
+#[test]
+fn a_librarys_error_is_a_finding() {
+    let outcome = scan_of_gpus("STAND_IN_FAULT=async", "-g 2 -T 5");
+    assert_eq!(findings(outcome.exits(1)), ["ERROR one or both of rank 0 and rank 1"]);
 }
 
 #[cfg(feature = "mpi")]

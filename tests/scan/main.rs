@@ -5,3 +5,6 @@ mod files;
 mod launch;
 mod live;
 mod simulated;
+#[allow(dead_code)]
+#[path = "../libraries/stand_in.rs"]
+mod stand_in;
