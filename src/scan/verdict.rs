@@ -38,6 +38,8 @@ pub struct Verdict {
     /// Hosts without which every finding that has a culprit is out of a job.
     pub excluded: BTreeSet<String>,
     scope: String,
+    /// The largest share of a median that could be lost unnoticed.
+    blind_to: f64,
 }
 
 impl Fault {
@@ -63,7 +65,10 @@ impl Verdict {
         if links < all_links && !evidence.is_out.contains(&true) && survey.end == End::Complete {
             notes.push("a fault of one link alone shows only if that link is tested; --all-pairs tests them all".into());
         }
+        let of_fleet = evidence.norms.values().filter(|_| survey.conditions.min_busbw.is_none());
+        let losses = of_fleet.filter_map(|norm| Some(1.0 - norm.limit(&[])? / norm.median));
         Self {
+            blind_to: losses.fold(0.0, f64::max),
             doubts: doubts(evidence, &findings),
             excluded: excluded(survey, &findings),
             findings,
@@ -89,6 +94,11 @@ impl Verdict {
     pub fn headline(&self) -> String {
         let blamed = self.findings.iter().filter(|it| !matches!(it.culprit, Culprit::Unknown(_)));
         match (blamed.count(), self.doubts.is_empty()) {
+            (0, true) if self.blind_to > 0.25 => format!(
+                "Scan passed: {}; too noisy to show a loss under {:.0}%",
+                self.scope,
+                100.0 * self.blind_to
+            ),
             (0, true) => format!("Scan passed: {}", self.scope),
             (0, false) => format!("Scan can't tell: {}", self.scope),
             (faults, _) => format!("Scan found {}: {}", counted(faults, "fault"), self.scope),

@@ -61,7 +61,7 @@ fn format_1_is_still_read_and_written() {
 #[test]
 fn a_healthy_machine_whose_scheduler_favoured_some_tests_passes() {
     let folder = Folder::holding(include_str!("../fixtures/scan1-overloaded.csv"));
-    folder.run("report scan.csv -o page.html").exits(0);
+    folder.run("report scan.csv -o page.html").exits(0).prints("too noisy to show a loss under");
 }
 
 #[test]

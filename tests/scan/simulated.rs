@@ -137,7 +137,7 @@ fn a_unit_that_is_just_at_the_limit_is_not_taken_for_its_links() {
 }
 
 #[test]
-#[ignore = "takes minutes without --release"]
+#[ignore = "slow without --release"]
 fn a_hundred_large_fleets_are_judged_rightly() {
     let mut most_rounds = 0;
     for seed in 0..50 {
