@@ -1,6 +1,7 @@
 //! `--csv`.
 
 use std::fs::File;
+use std::io::{Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,23 +17,29 @@ use crate::record::{End, Run};
 pub struct Csv {
     heading: Arc<Heading>,
     path: PathBuf,
-    writer: CsvWriter<File>,
+    file: Arc<File>,
+    writer: CsvWriter<Arc<File>>,
 }
 
 impl Csv {
     pub fn create(path: &Path, heading: Arc<Heading>) -> Result<Self> {
-        let writer =
-            CsvWriter::new(create_keeping_old(path)?).with_context(|| cannot_write(path))?;
-        Ok(Self { heading, path: path.into(), writer })
+        let file = Arc::new(create_keeping_old(path)?);
+        let writer = CsvWriter::new(file.clone()).with_context(|| cannot_write(path))?;
+        Ok(Self { heading, path: path.into(), file, writer })
     }
 }
 
 impl Sink for Csv {
     fn row(&mut self, row: &Row) -> Result<()> {
+        let start = self.file.stream_position();
         let written = row
             .figures
             .iter()
             .try_for_each(|figures| self.writer.record(&self.heading.setup, &figures.record));
+        // Half a line, left by a full disk, would make the rows before it unreadable.
+        if let (Err(_), Ok(start)) = (&written, start) {
+            let _ = self.file.set_len(start).and_then(|()| self.file.seek(SeekFrom::Start(start)));
+        }
         written.with_context(|| cannot_write(&self.path))
     }
 

@@ -162,6 +162,8 @@ struct Wait {
 
 impl Wait {
     const LONG: Duration = Duration::from_secs(30);
+    const ADVICE: &str = "Check that every process started, and that all reach rank 0's host and port.\n\
+        Across machines, set MASTER_ADDR; for ranks started by hand in one machine, set the same BUSBW_JOB.";
 
     fn new(limit: Option<Duration>) -> Self {
         Self { started: Instant::now(), limit, has_warned: false }
@@ -170,13 +172,11 @@ impl Wait {
     fn check(&mut self, trouble: impl Fn() -> String) -> Result<()> {
         let waited = self.started.elapsed();
         if let Some(limit) = self.limit.filter(|&limit| waited > limit) {
-            let advice = "Check that every process started, and that all reach rank 0's host and port.\n\
-                Across machines, set MASTER_ADDR; from separate shells of one machine, set the same BUSBW_JOB.";
-            let message = format!("after {} s, {}\n{advice}", limit.as_secs(), trouble());
+            let message = format!("after {} s, {}\n{}", limit.as_secs(), trouble(), Self::ADVICE);
             bail!(Failure::new(Status::TimedOut, message));
         }
         if waited > Self::LONG && !std::mem::replace(&mut self.has_warned, true) {
-            explain(&format!("still waiting: so far, {}", trouble()));
+            explain(&format!("still waiting: so far, {}\n{}", trouble(), Self::ADVICE));
         }
         Ok(())
     }

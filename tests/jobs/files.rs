@@ -184,9 +184,10 @@ fn a_full_disk_ends_every_rank_and_names_the_file() {
 
     let files = Files::new();
     let soon_full = ["sh", "-c", r#"trap '' XFSZ; ulimit -f 512; exec "$0" "$@""#];
-    let outcome = Outcome::of(&mut under(&soon_full, &format!("{line} {}", files.flags())));
-    outcome.exits(1).explains(&format!("cannot write {}", files.path("a.").display()));
-    assert!(!outcome.rows().is_empty());
+    let csv = files.path("a.csv").display().to_string();
+    let outcome = Outcome::of(&mut under(&soon_full, &format!("{line} --csv {csv}")));
+    outcome.exits(1).explains(&format!("cannot write {csv}"));
+    assert_eq!(files.converted("a.csv").records.len(), 2 * outcome.rows().len());
 }
 
 #[test]

@@ -83,6 +83,7 @@ fn a_soak_has_fresh_data_and_lists_every_failure_with_its_time() {
 }
 
 #[test]
+#[ignore = "its threads would starve the other tests"]
 fn the_report_is_short_at_a_thousand_ranks() {
     let outcome = quick("all_reduce_perf", "-t 1024 -w 0 -b 16K -e 16K --inject drop@700");
     outcome.exits(3).explains("wrong data in ranks 0-1023 (").explains("of rank 700 is missing");
