@@ -94,3 +94,9 @@ fn split_groups_run_side_by_side() {
     outcome.passes(3).prints("Rank  3 Group  1");
     assert_eq!(outcome.rows()[0][..2], ["992", "124"]);
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_doctor_finds_that_this_machine_can_run() {
+    run("busbw doctor").exits(0).prints("can run --backend nccl");
+}

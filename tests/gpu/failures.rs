@@ -63,3 +63,10 @@ fn too_few_gpus_and_too_little_memory_are_errors() {
 fn a_library_error_comes_with_its_remedy() {
     run("NCCL_SOCKET_IFNAME==nowhere all_reduce_perf").exits(1).explains("set NCCL_SOCKET_IFNAME");
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_scan_finds_the_rank_that_corrupts() {
+    let scan = run("busbw scan --unit rank -g 4 --share-device -b 4M --inject flip@2");
+    scan.exits(3).prints("WRONG rank 2");
+}
