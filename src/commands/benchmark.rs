@@ -82,3 +82,9 @@ pub fn options_from(flags: &str) -> Options {
     let words = ["all_reduce_perf"].into_iter().chain(flags.split_whitespace());
     Options::from_arg_matches(&command(&collectives::AllReduce).get_matches_from(words)).unwrap()
 }
+
+#[test]
+fn the_manual_shows_the_current_help() {
+    let help = command(&collectives::AllReduce).term_width(100).render_help().to_string();
+    assert!(include_str!("../../docs/options.md").contains(&help), "paste this there:\n{help}");
+}
