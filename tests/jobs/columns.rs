@@ -54,7 +54,7 @@ pub fn has_rows_of(outcome: &Outcome, collectives: &[Expected]) {
     assert_eq!(found.collect_vec(), expected.collect_vec(), "{outcome}");
 }
 
-pub fn column<'a>(outcome: &'a Outcome, field: usize) -> Vec<&'a str> {
+pub fn column(outcome: &Outcome, field: usize) -> Vec<&str> {
     outcome.rows().iter().map(|row| row[field]).collect()
 }
 

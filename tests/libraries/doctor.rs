@@ -125,5 +125,5 @@ fn a_rank_that_never_comes_is_named_after_the_first_ranks_own_report() {
     ))
     .exits(5)
     .prints("started by")
-    .explains("rank 1 of 2 never joined");
+    .explains("rank 1 of 2 did not join");
 }
