@@ -1,6 +1,6 @@
 //! The rates of the fill and verify kernels for all 72 pairs, beside a plain fill, as CSV.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use busbw::backend::gpu::cuda::Cuda;
@@ -13,6 +13,7 @@ use verifiable::{Content, DataType, Op, Pattern, Source};
 
 const BYTES: usize = 2 << 30;
 const LAUNCHES: u32 = 5;
+const ROUNDS: u32 = 3;
 
 fn main() -> Result<()> {
     let cuda = Cuda::load()?;
@@ -21,12 +22,16 @@ fn main() -> Result<()> {
     let (stream, mut checker) = (cuda.new_stream()?, cuda.checker(0, &pairs, 1)?);
     let buffers = Buffers { bases: [cuda.allocate(BYTES)?; 2], bytes: BYTES };
     let gb_s = |launch: &mut dyn FnMut() -> Result<()>| -> Result<f64> {
-        launch()?;
-        cuda.synchronize(stream)?;
-        let started = Instant::now();
-        (0..LAUNCHES).try_for_each(|_| launch())?;
-        cuda.synchronize(stream)?;
-        Ok(BYTES as f64 * f64::from(LAUNCHES) / started.elapsed().as_secs_f64() / 1e9)
+        let mut best = Duration::MAX;
+        // The best of several, with a rest between, since a card at full load soon lowers its clock.
+        for _ in 0..ROUNDS {
+            std::thread::sleep(Duration::from_millis(3));
+            let started = Instant::now();
+            (0..LAUNCHES).try_for_each(|_| launch())?;
+            cuda.synchronize(stream)?;
+            best = best.min(started.elapsed());
+        }
+        Ok(BYTES as f64 * f64::from(LAUNCHES) / best.as_secs_f64() / 1e9)
     };
     // SAFETY: the buffer is ours, and this long.
     let plain =

@@ -14,7 +14,10 @@ use crate::units::rank_list;
 /// What a process says of itself when the job begins.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Introduction {
+    /// With its domain.
     pub host: String,
+    /// The same in all containers of a machine, whose host names may differ.
+    pub machine: String,
     pub pid: u32,
     pub terms: Terms,
     /// `NCCL_TESTS_DEVICE`, which each process has its own of.
@@ -46,25 +49,34 @@ impl Roster {
         let (ranks_each, kind) = (plan.ranks_per_process(), plan.options.ranks.backend);
         let may_share = plan.options.ranks.share_device || !kind.uses_gpus();
         let first = &processes[0];
+        let hosts = processes.iter().map(|process| &process.host).unique();
+        let needs_domains = !hosts.map(|host| host.split('.').next()).all_unique();
+        let shown = |host: &str| {
+            host.split(|c| c == '.' && !needs_domains).next().unwrap_or_default().to_string()
+        };
         // Processes that see the same devices divide them. One that sees its own takes from the start.
         fn view(process: &Introduction) -> (&str, Vec<&str>) {
-            (&process.host, process.visible.iter().map(|device| device.identity.as_str()).collect())
+            (
+                &process.machine,
+                process.visible.iter().map(|device| device.identity.as_str()).collect(),
+            )
         }
         let (viewers, mut seated) = (processes.iter().counts_by(view), HashMap::new());
         let mut members = Vec::new();
         for (process, introduction) in (0..).zip(processes) {
-            let Introduction { host, pid, terms, first_device, visible } = introduction;
+            let Introduction { pid, terms, first_device, visible, .. } = introduction;
+            let host = shown(&introduction.host);
             let rank = process * ranks_each;
             if let Some((name, own, other)) = first.terms.first_difference(terms) {
                 return Err(usage(format!(
                     "{name} is {other} for rank {rank} (host {host}), but {own} for rank 0 (host {}); make it the same everywhere",
-                    first.host
+                    shown(&first.host)
                 )));
             }
-            if kind == BackendKind::Host && *host != first.host {
+            if kind == BackendKind::Host && introduction.host != first.host {
                 return Err(usage(format!(
                     "--backend host works within one machine, but this job has hosts {} and {host}; use --backend mpi",
-                    first.host
+                    shown(&first.host)
                 )));
             }
             let earlier: &mut u32 = seated.entry(view(introduction)).or_default();
@@ -93,7 +105,8 @@ impl Roster {
                 }
             }));
         }
-        let place = |member: &Member| (member.host.clone(), member.device.identity.clone());
+        let machine_of = |member: &Member| &processes[(member.rank / ranks_each) as usize].machine;
+        let place = |member: &Member| (machine_of(member), member.device.identity.clone());
         let sharers = members.iter().counts_by(place);
         members.iter_mut().for_each(|member| member.sharers = sharers[&place(member)] as u32);
         let roster = Self { members };
@@ -151,6 +164,7 @@ mod tests {
             |(index, id): (usize, char)| Device { index, identity: id.into(), ..Device::default() };
         let introduce = |&(host, gpus): &(&str, &str)| Introduction {
             host: host.into(),
+            machine: host[..1].into(),
             pid: 1,
             terms: plan.terms(),
             first_device: gpus.find('>').map(|index| index as u32),
@@ -177,6 +191,17 @@ mod tests {
     #[test]
     fn each_process_picks_its_own_first_device() {
         assert_eq!(gpus_taken("", &[("a", "AB>CD"), ("a", "A>BCD")]).unwrap(), "CB");
+    }
+
+    #[test]
+    fn containers_of_one_machine_divide_its_gpus() {
+        assert_eq!(gpus_taken("", &[("a-pod1", "AB"), ("a-pod2", "AB")]).unwrap(), "AB");
+    }
+
+    #[test]
+    fn hosts_that_differ_only_in_their_domain_stay_apart() {
+        let error = gpus_taken("--backend host", &[("n.east", "A"), ("n.west", "A")]).unwrap_err();
+        assert!(error.to_string().contains("hosts n.east and n.west"), "{error}");
     }
 
     #[test]

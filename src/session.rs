@@ -14,7 +14,6 @@ use crate::plan::{BackendKind, Plan, spelling};
 use crate::record::Setup;
 use crate::roster::{Introduction, Roster};
 use crate::supervisor::{Board, Event, Phase, Supervisor};
-use crate::threads::both;
 use crate::world::{Launcher, World, host_name};
 
 /// What the first process settles for all.
@@ -65,16 +64,15 @@ impl Session {
     }
 
     fn open(plan: Plan, launcher: &Launcher, supervisor: &Supervisor) -> (Self, World) {
-        // The driver and MPI each take a while to start, so they start together.
-        let join = || {
-            let world =
-                World::join(launcher, plan.options.ranks.backend == BackendKind::Mpi, supervisor);
-            supervisor.or_refuse(world.inspect(|_| supervisor.board().enter(Phase::FindingDevices)))
-        };
-        let (mut world, backend) = both(join, || backend::load(&plan));
-        let backend = supervisor.or_fail(backend);
+        // MPI and NCCL set variables as they start, so no other thread may be reading any.
+        let needs_mpi = plan.options.ranks.backend == BackendKind::Mpi;
+        let mut world = supervisor.or_refuse(World::join(launcher, needs_mpi, supervisor));
+        supervisor.board().enter(Phase::FindingDevices);
+        let backend = supervisor.or_fail(backend::load(&plan));
         let introduction = Introduction {
-            host: host_name(),
+            host: gethostname::gethostname().to_string_lossy().into(),
+            machine: std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+                .unwrap_or_else(|_| host_name()),
             pid: std::process::id(),
             terms: plan.terms().with("the library", backend.library()),
             first_device: plan.variables.first_device,

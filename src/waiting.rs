@@ -3,8 +3,16 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Spins, then yields, then sleeps for so small a share of the wait that timings do not show it.
-pub fn wait_until(mut is_done: impl FnMut() -> bool) {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pause {
+    /// For so small a share of the wait that a timing of it does not show the sleep.
+    MaySleep,
+    /// For the wait before a clock starts, where any oversleeping would be charged to the others.
+    StayAwake,
+}
+
+/// Spins, then yields, then sleeps if it may.
+pub fn wait_until(pause: Pause, mut is_done: impl FnMut() -> bool) {
     for _ in 0..256 {
         if is_done() {
             return;
@@ -14,7 +22,9 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
     let started = Instant::now();
     while !is_done() {
         match started.elapsed() {
-            waited if waited < Duration::from_millis(8) => thread::yield_now(),
+            waited if pause == Pause::StayAwake || waited < Duration::from_millis(8) => {
+                thread::yield_now()
+            }
             waited => thread::sleep((waited / 64).min(Duration::from_millis(20))),
         }
     }

@@ -8,6 +8,10 @@ impl Collective for AllToAllV {
         "alltoallv"
     }
 
+    fn has_traffic(&self) -> bool {
+        true
+    }
+
     fn checks_in_place(&self) -> bool {
         false
     }

@@ -35,6 +35,11 @@ pub trait Collective: Sync {
         false
     }
 
+    /// Whether its lengths come from [`Problem::traffic`], as one step of sends and receives.
+    fn has_traffic(&self) -> bool {
+        false
+    }
+
     /// False where sends and receives overlap in place, so that no result is defined.
     fn checks_in_place(&self) -> bool {
         true

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use collectives::{Address, Buffer};
 use itertools::{Itertools, izip};
-use verifiable::Pattern;
+use verifiable::{Content, Pattern, Source};
 
 use super::layout::before_and_after;
-use super::{Lane, Trial};
-use crate::backend::Work;
+use super::{Lane, Series, Trial};
+use crate::backend::{Layout, Role, Span, Work};
 use crate::diagnosis::{Finding, Scene, diagnose};
 use crate::supervisor::Phase;
 
@@ -70,4 +71,19 @@ impl Check {
         }
         Ok(findings)
     }
+}
+
+/// Fills the start of both buffers, so that no timed loop moves memory that was never written.
+pub fn give_data(lane: &mut Lane, series: &Series, bytes: usize) -> Result<()> {
+    let pattern =
+        Pattern { encoding: series.encoding, op: series.op, ranks: lane.team.size(), seed: 0 };
+    let bytes = bytes - bytes % series.encoding.datatype.bytes();
+    (lane.first_rank..).zip(&mut lane.ranks).try_for_each(|(rank, stream)| {
+        let content = Content { source: Source::Input { rank }, first: 0, inverted: false };
+        let span =
+            |buffer| Span { at: Address { buffer, offset: 0 }, bytes, content, role: Role::Guard };
+        let spans =
+            [Buffer::Send, Buffer::Recv].into_iter().filter(|_| bytes > 0).map(span).collect();
+        stream.submit(&Work::Fill(Arc::new(Layout { pattern, spans, block: 0 })))
+    })
 }

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::waiting::wait_until;
+use crate::waiting::{Pause, wait_until};
 use crate::world::{World, decode, encode};
 
 pub struct Crew {
@@ -51,34 +51,36 @@ pub struct Delegate<'a> {
 
 impl Delegate<'_> {
     /// The first thread does `for_all` once every thread is here.
-    fn meet(&mut self, for_all: impl FnOnce(&mut World) -> Result<()>) -> Result<()> {
+    fn meet(&mut self, pause: Pause, for_all: impl FnOnce(&mut World) -> Result<()>) -> Result<()> {
         let crew = self.crew;
         if let Some(world) = &mut self.world {
-            wait_until(|| crew.arrived.load(Acquire) == crew.reports.len() - 1);
+            wait_until(pause, || crew.arrived.load(Acquire) == crew.reports.len() - 1);
             for_all(world)?;
             crew.arrived.store(0, Relaxed);
             crew.generation.fetch_add(1, Release);
         } else {
             let generation = crew.generation.load(Acquire);
             crew.arrived.fetch_add(1, AcqRel);
-            wait_until(|| crew.generation.load(Acquire) != generation);
+            wait_until(pause, || crew.generation.load(Acquire) != generation);
         }
         Ok(())
     }
 
     pub fn barrier(&mut self) -> Result<()> {
-        self.meet(World::barrier)
+        self.meet(Pause::MaySleep, World::barrier)
     }
 
     /// A barrier that all threads leave at the same moment.
     pub fn start_together(&mut self) -> Result<()> {
-        self.meet(World::start_together)
+        self.meet(Pause::StayAwake, World::start_together)
     }
 
     /// As `start_together`, and says when that moment was, however late this thread woke.
     pub fn common_moment(&mut self) -> Result<Instant> {
         let moment = &self.crew.moment;
-        self.meet(|world| world.common_moment().map(|common| *moment.lock().unwrap() = common))?;
+        self.meet(Pause::StayAwake, |world| {
+            world.common_moment().map(|common| *moment.lock().unwrap() = common)
+        })?;
         Ok(*moment.lock().unwrap())
     }
 
@@ -94,7 +96,7 @@ impl Delegate<'_> {
     {
         let crew = self.crew;
         *crew.reports[self.thread].lock().unwrap() = encode(report);
-        self.meet(|world| {
+        self.meet(Pause::MaySleep, |world| {
             let own: Vec<_> = crew
                 .reports
                 .iter()

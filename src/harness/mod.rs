@@ -22,10 +22,10 @@ use sweep::{Agenda, Worker};
 pub use trial::{Series, Trial};
 
 use crate::backend::{Invitation, Rank, Team};
-use crate::failure::Status;
+use crate::failure::{Status, explain};
 use crate::session::Session;
 use crate::supervisor::{Event, Phase};
-use crate::threads::{both, in_parallel};
+use crate::threads::in_parallel;
 use crate::units::Bytes;
 use crate::world::World;
 
@@ -49,16 +49,23 @@ pub fn benchmark(session: &Session, world: &mut World) -> Result<Status> {
     let mates = (0..world.processes)
         .filter(|&process| group_of(process) == group_of(world.process))
         .collect_vec();
-    let invite = || (mates[0] == world.process).then(|| session.backend.invite()).transpose();
-    let (room, invitation) = both(|| session.backend.room(session.members()), invite);
-    let (room, invitation) = (room?, invitation?);
-    let (room, ticket) = exchange_tickets(session, world, room, invitation.as_ref())?;
+    let room = session.backend.room(session.members())?;
+    let invitation = (mates[0] == world.process).then(|| session.backend.invite()).transpose()?;
+    let ((room, tightest), ticket) = exchange_tickets(session, world, room, invitation.as_ref())?;
 
     let room = Bytes::from(room.saturating_sub(Trial::buffer_bytes(plan, 0)));
-    let too_large = || {
-        format!("memory holds sizes up to {} bytes, less than -b; lower -b, or free memory", room.0)
+    let shortage = || {
+        let who = session
+            .roster
+            .name(&(tightest * ranks_each..(tightest + 1) * ranks_each).collect_vec());
+        format!("the free memory of {who} holds sizes up to {} bytes", room.0)
     };
-    let sweep = plan.options.sweep.within(room).with_context(too_large)?;
+    let sweep = plan.options.sweep.within(room);
+    let sweep =
+        sweep.with_context(|| format!("{}, less than -b; lower -b, or free memory", shortage()))?;
+    if world.is_first() && sweep.max < plan.options.sweep.max {
+        explain(&format!("{}, so larger ones are left out", shortage()));
+    }
     let ranks =
         mates.iter().flat_map(|process| process * ranks_each..(process + 1) * ranks_each).collect();
     let team = Team { ranks, ticket, buffer_bytes: Trial::buffer_bytes(plan, sweep.max.get()) };
@@ -86,16 +93,16 @@ pub fn benchmark(session: &Session, world: &mut World) -> Result<Status> {
     Ok(status)
 }
 
-/// Gives each process the room that all have, and the ticket of its group.
+/// Gives each process the room that all have, the process that has no more, and the ticket of its group.
 fn exchange_tickets(
     session: &Session,
     world: &mut World,
     room: usize,
     invitation: Option<&Invitation>,
-) -> Result<(usize, Vec<u8>)> {
+) -> Result<((usize, u32), Vec<u8>)> {
     let group_of = |process| session.plan.variables.split.group_of(process);
     world.confer_singly((room, invitation.map(|invitation| invitation.ticket.clone())), |all| {
-        let room = all.iter().map(|(room, _)| *room).min().unwrap_or(0);
+        let room = all.iter().map(|(room, _)| *room).zip(0..).min().unwrap_or_default();
         let tickets: HashMap<_, _> = (0..)
             .zip(&all)
             .filter_map(|(process, (_, ticket))| Some((group_of(process), ticket.as_ref()?)))
@@ -146,6 +153,7 @@ fn run_workers(
             recorder,
             next_seed: session.common.seed,
             diagnoses: true,
+            needs_data: session.plan.options.method.checks > 0,
         };
         supervisor.or_fail(worker.run());
         Ok(supervisor.or_fail(worker.leave()))

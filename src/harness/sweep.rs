@@ -8,6 +8,7 @@ use collectives::{Collective, Placement};
 use itertools::Itertools;
 use verifiable::{Encoding, Fp8, VECTOR_BYTES};
 
+use super::check::give_data;
 use super::crew::Delegate;
 use super::recorder::{Measured, Recorder, Report, Stop};
 use super::{Check, Lane, Series, Trial, timing};
@@ -40,6 +41,8 @@ pub struct Worker<'a> {
     pub recorder: Option<&'a mut Recorder>,
     pub next_seed: u64,
     pub diagnoses: bool,
+    /// Whether the buffers have yet to be filled for the timed loops.
+    pub needs_data: bool,
 }
 
 /// For `Delegate::confer`, whose closure runs only in the job's first thread.
@@ -101,6 +104,9 @@ impl Worker<'_> {
             for series in
                 self.agenda.roots(collective).into_iter().map(|root| Series { root, ..series })
             {
+                if std::mem::take(&mut self.needs_data) {
+                    give_data(&mut self.lane, &series, sweep.max.get())?;
+                }
                 self.warm_up(&series)?;
                 let cycles = if sweep.duration.is_some() { 1 } else { sweep.cycles };
                 for size in (0u64..)

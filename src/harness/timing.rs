@@ -1,4 +1,4 @@
-//! The timed loop. It follows nccl-tests' method step for step, so that the figures compare.
+//! The timed loop. It follows nccl-tests' method, so that the figures compare.
 
 use std::time::{Duration, Instant};
 
@@ -69,7 +69,8 @@ pub fn measure(
     delegate.barrier()?;
     Ok(Timing {
         time: micros(finished) / operations,
-        time_to_issue: micros(issued) / operations,
+        // nccl-tests counts the operations of one graph here, not of all its launches.
+        time_to_issue: micros(issued) / operations * f64::from(method.graph_launches.max(1)),
         iterations: if method.per_iteration { iteration_times(lane, method)? } else { Vec::new() },
         lateness: if method.per_rank { lateness(lane, delegate, trial)? } else { Vec::new() },
     })

@@ -91,7 +91,7 @@ impl Trial {
             block: problem.block(),
             steps: (0..operations[0].steps.len()).map(step).collect(),
             operations,
-            is_all_to_all_v: collective.name() == collectives::AllToAllV.name(),
+            is_all_to_all_v: collective.has_traffic(),
             misalignment: plan.options.method.unalign as usize * encoding.datatype.bytes(),
             slots: max.checked_div(shape.size()).unwrap_or(1),
         }

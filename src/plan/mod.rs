@@ -53,8 +53,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(selection: Selection, options: Options) -> Result<Self> {
-        let runs_alltoallv =
-            selection.collectives().iter().any(|each| each.name() == collectives::AllToAllV.name());
+        let runs_alltoallv = selection.collectives().iter().any(|each| each.has_traffic());
         let plan = Self { variables: Variables::read(runs_alltoallv)?, selection, options };
         plan.check_flags()?;
         Ok(plan)

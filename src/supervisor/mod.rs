@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 pub use board::{Board, Phase, Pulse};
@@ -90,6 +90,17 @@ pub struct Supervisor {
     patience: Patience,
 }
 
+/// A hang-up stops a run too, unless `nohup` has said that it should not.
+fn stopping_signals() -> impl Iterator<Item = i32> {
+    // SAFETY: this only reads the signal's action into a plain struct.
+    let is_ignored = unsafe {
+        let mut action = std::mem::zeroed::<libc::sigaction>();
+        libc::sigaction(SIGHUP, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    };
+    [SIGINT, SIGTERM].into_iter().chain((!is_ignored).then_some(SIGHUP))
+}
+
 impl Supervisor {
     pub fn start(launcher: &Launcher, board: Board, patience: Patience) -> Result<Self> {
         let (events, inbox) = mpsc::channel();
@@ -97,7 +108,7 @@ impl Supervisor {
         let monitor = monitor::Monitor::new(supervisor.clone(), launcher);
         thread::Builder::new().spawn(move || monitor.run(inbox))?;
 
-        let (mut signals, listener) = (Signals::new([SIGINT, SIGTERM])?, supervisor.clone());
+        let (mut signals, listener) = (Signals::new(stopping_signals())?, supervisor.clone());
         thread::Builder::new().spawn(move || {
             signals.forever().for_each(|signal| listener.tell(Event::Signalled(signal)))
         })?;

@@ -79,13 +79,25 @@ pub struct Launcher {
 impl Launcher {
     pub fn detect(env: &Environment) -> Result<Self> {
         let number = |name: &str| env.get(name).and_then(|value| value.trim().parse::<u32>().ok());
-        let in_step = number("SLURM_STEP_NUM_TASKS").is_some_and(|tasks| tasks > 1);
-        // A left-over WORLD_SIZE=1 must not turn srun's tasks into jobs of their own.
-        let is_left_over = |kind| {
-            kind == Kind::Plain && in_step && number("WORLD_SIZE").is_none_or(|size| size == 1)
+        let has_many =
+            |each: &Convention| env.contains_key(each.sign) && number(each.size) > Some(1);
+        let in_step = number("SLURM_STEP_NUM_TASKS") > Some(1);
+        // srun sets PMI's variables too, to 0 for a lone task.
+        let is_telling =
+            |sign: &str| env.get(sign).is_some_and(|rank| rank != "0" || !sign.starts_with("PMI"));
+        let has_inner_job = OPAQUE_SIGNS.into_iter().any(is_telling) && !in_step
+            || CONVENTIONS.iter().any(|each| {
+                each.kind != Kind::Slurm && (each.kind != Kind::Pmi || !in_step) && has_many(each)
+            });
+        // A shell or pod of one process must not turn the job started inside it into jobs of one rank.
+        let is_left_over = |each: &Convention| match each.kind {
+            _ if has_many(each) => false,
+            Kind::Plain => in_step || has_inner_job,
+            Kind::Torchrun | Kind::Slurm => has_inner_job,
+            _ => false,
         };
         let found =
-            CONVENTIONS.iter().find(|each| env.contains_key(each.sign) && !is_left_over(each.kind));
+            CONVENTIONS.iter().find(|each| env.contains_key(each.sign) && !is_left_over(each));
         let Some(convention) = found else {
             let opaque = OPAQUE_SIGNS.into_iter().find(|&sign| env.contains_key(sign));
             if let (None, Some(size @ 2..)) = (opaque, number("WORLD_SIZE")) {
@@ -187,6 +199,14 @@ mod tests {
                 "RANK=0 WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4".into(),
                 (Kind::OpenMpi, 3, 4),
             ),
+            ("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 PMIX_RANK=0".into(), (Kind::Slurm, 0, 1)),
+            ("SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 PMI_RANK=0 PMI_SIZE=4".into(), (Kind::Pmi, 0, 4)),
+            ("RANK=0 WORLD_SIZE=1 PALS_RANKID=0".into(), (Kind::Opaque("PALS_RANKID"), 0, 1)),
+            (
+                "TORCHELASTIC_RUN_ID=x RANK=0 WORLD_SIZE=1 OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4".into(),
+                (Kind::OpenMpi, 3, 4),
+            ),
+            (format!("{step} PMIX_RANK=1 TORCHELASTIC_RUN_ID=x RANK=0 WORLD_SIZE=1"), (Kind::Torchrun, 0, 1)),
             ("PMIX_RANK=3".into(), (Kind::Opaque("PMIX_RANK"), 0, 1)),
         ] {
             let launcher = Launcher::detect(&environment_of(&variables)).unwrap();

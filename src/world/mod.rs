@@ -268,6 +268,7 @@ fn listen(
     parting: Arc<AtomicBool>,
     supervisor: Supervisor,
 ) {
+    let witness = supervisor.clone();
     let read = move || {
         let deliver = |bytes| drop(deliver.send(Delivery { from, at: now(), bytes }));
         loop {
@@ -280,5 +281,10 @@ fn listen(
             }
         }
     };
-    thread::Builder::new().stack_size(256 << 10).spawn(read).expect("a thread can be started");
+    if let Err(error) = thread::Builder::new().stack_size(256 << 10).spawn(read) {
+        let remedy = "raise `ulimit -u` and the container's limit of processes";
+        witness.fail(anyhow::anyhow!(
+            "rank 0 needs a thread for each process, and cannot start one ({error}); {remedy}"
+        ));
+    }
 }

@@ -66,7 +66,7 @@ impl Session {
             _ if (process, processes) == (launcher.process, launcher.processes) => {
                 Ok(Some(session))
             }
-            _ if required => bail!(mismatch()),
+            _ if required || processes > 1 => bail!(mismatch()),
             _ => {
                 session.finish();
                 Ok(None)

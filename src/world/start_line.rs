@@ -25,36 +25,32 @@ pub struct Release {
     pub start: Nanos,
 }
 
-#[derive(Clone, Copy)]
-struct Sample {
-    taken: Nanos,
-    round_trip: Nanos,
-    /// The first process's clock less ours, give or take half the round trip.
-    offset: Nanos,
-}
-
+/// Finds the first process's clock from its replies. The way there is not used for that, because
+/// all processes ask at once and queue up, while each reply is stamped as it leaves.
 #[derive(Default)]
 pub struct ClockOffset {
-    samples: VecDeque<Sample>,
+    /// When each recent reply came, and how far the first process's clock was ahead at least.
+    replies: VecDeque<(Nanos, Nanos)>,
+    shortest_round_trip: Option<Nanos>,
 }
 
 impl ClockOffset {
     const KEPT: usize = 16;
     /// Two clocks are taken to drift apart by at most 1 in this many.
     const DRIFT: Nanos = 20_000;
+    /// More than this of a round trip is taken for queueing.
+    const LONGEST_ROUND_TRIP: Nanos = 100_000;
 
     /// The start on our clock, given when we asked and when the answer came.
     pub fn local_start(&mut self, asked: Nanos, release: Release, answered: Nanos) -> Nanos {
-        let (there, back) = (release.heard - asked, answered - release.replied);
-        self.samples.truncate(Self::KEPT - 1);
-        self.samples.push_front(Sample {
-            taken: answered,
-            round_trip: there + back,
-            offset: (there - back) / 2,
-        });
-        let error =
-            |sample: &&Sample| sample.round_trip / 2 + (answered - sample.taken) / Self::DRIFT;
-        release.start - self.samples.iter().min_by_key(error).expect("one was just added").offset
+        let round_trip = (answered - asked) - (release.replied - release.heard);
+        let shortest = self.shortest_round_trip.unwrap_or(Self::LONGEST_ROUND_TRIP).min(round_trip);
+        self.shortest_round_trip = Some(shortest);
+        self.replies.truncate(Self::KEPT - 1);
+        self.replies.push_front((answered, release.replied - answered));
+        let bounds =
+            self.replies.iter().map(|(came, ahead)| ahead - (answered - came) / Self::DRIFT);
+        release.start - bounds.max().expect("one was just added") - shortest / 2
     }
 }
 
@@ -71,6 +67,12 @@ mod tests {
             clock.local_start(asked, release, release.replied - ahead + back) - asked
         };
         assert_eq!(exchange(0, 10_000), 900_000);
-        assert_eq!(exchange(1_000_000, 400_000), 900_000);
+        assert!((900_000..900_100).contains(&exchange(1_000_000, 400_000)));
+    }
+
+    #[test]
+    fn a_queue_at_the_first_process_hardly_moves_the_start() {
+        let release = Release { heard: 5_000_000, replied: 5_000_000, start: 6_000_000 };
+        assert_eq!(ClockOffset::default().local_start(0, release, 5_010_000), 5_960_000);
     }
 }

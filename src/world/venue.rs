@@ -52,10 +52,13 @@ impl Venue {
             .chain(&["BUSBW_JOB", "MASTER_PORT"])
             .map(|&name| get(name))
             .collect();
-        let first_node = get("SLURM_STEP_NODELIST").filter(|_| launcher.kind == Kind::Slurm);
-        let first_node = first_node.or(get("SLURM_JOB_NODELIST")).map(first_host);
+        let is_wide_step = get("SLURM_STEP_NUM_NODES").is_some_and(|nodes| nodes != "1");
+        let step_node =
+            get("SLURM_STEP_NODELIST").filter(|_| launcher.kind == Kind::Slurm || is_wide_step);
+        let first_node = step_node.or(get("SLURM_JOB_NODELIST")).map(first_host);
         let master = get("MASTER_ADDR").map(String::from);
-        let (host, at_master) = match (launcher.one_machine, master, first_node) {
+        let one_machine = launcher.one_machine.or(is_wide_step.then_some(false));
+        let (hosts, at_master) = match (one_machine, master, first_node) {
             (Some(false), None, None) => bail!(
                 "{} started this job across several machines, and nothing says where its processes should meet; \
                  set MASTER_ADDR to the host of rank 0, or build busbw with `--features mpi` against this MPI",
@@ -71,8 +74,12 @@ impl Venue {
                 let job = digest((id, parent, rustix::process::getuid().as_raw()));
                 return Ok(Self { job, door: Door::Local });
             }
-            (_, Some(master), _) => (master, true),
-            (_, None, Some(node)) => (node, false),
+            // A batch script may export MASTER_ADDR once, and then start steps on other nodes.
+            (_, Some(master), Some(node)) if launcher.kind == Kind::Slurm && node != master => {
+                (vec![master, node], true)
+            }
+            (_, Some(master), _) => (vec![master], true),
+            (_, None, Some(node)) => (vec![node], false),
         };
         // Jobs inside one Slurm allocation, or on a shared node, differ by their nodes or its id.
         let allocation = get("SLURM_JOB_ID");
@@ -98,7 +105,7 @@ impl Venue {
             // Only the port tells these jobs apart, so a second job must not move to another.
             _ => vec![port],
         };
-        Ok(Self { job, door: Door::Network { hosts: vec![host], ports } })
+        Ok(Self { job, door: Door::Network { hosts, ports } })
     }
 }
 
@@ -176,6 +183,17 @@ mod tests {
         assert!(venue(mpirun).unwrap_err().to_string().contains("set MASTER_ADDR"));
         let door = venue(&format!("{mpirun} SLURM_JOB_NODELIST=n[3-4]")).unwrap().door;
         assert!(matches!(door, Door::Network { hosts, .. } if hosts == ["n3"]));
+    }
+
+    #[test]
+    fn a_step_of_several_nodes_meets_at_its_first() {
+        let step = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST=n[3-4]";
+        for (more, expected) in
+            [("MASTER_ADDR=n1", &["n1", "n3"][..]), ("RANK=0 WORLD_SIZE=16", &["n3"])]
+        {
+            let door = venue(&format!("{step} {more}")).unwrap().door;
+            assert!(matches!(door, Door::Network { hosts, .. } if hosts == expected), "{more}");
+        }
     }
 
     #[test]

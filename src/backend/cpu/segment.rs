@@ -11,7 +11,7 @@ use collectives::{Address, Buffer};
 use memmap2::MmapRaw;
 
 use crate::backend::{Invitation, Team};
-use crate::waiting::wait_until;
+use crate::waiting::{Pause, wait_until};
 
 /// The largest page size in use.
 const PAGE: usize = 64 << 10;
@@ -127,7 +127,7 @@ impl Segment {
             arrived.store(0, Relaxed);
             generation.store(current + 1, Release);
         } else {
-            wait_until(|| generation.load(Acquire) != current);
+            wait_until(Pause::MaySleep, || generation.load(Acquire) != current);
         }
     }
 }

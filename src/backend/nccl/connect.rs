@@ -13,35 +13,26 @@ use crate::backend::gpu::{Buffers, Handle, PeerKernels, Stream};
 use crate::backend::{Backend, MemoryUse, Rank, Team};
 use crate::plan::{Implementation, MemoryType, Registration};
 use crate::roster::Member;
-use crate::threads::{both, in_parallel};
+use crate::threads::in_parallel;
 
 /// A rank's device memory, each piece with its length.
 pub type Allocations = Vec<(u64, usize)>;
 
 impl Nccl {
     pub(super) fn set_up(&self, team: &Team, members: &[Member]) -> Result<Vec<Box<dyn Rank>>> {
-        let equip = || in_parallel(members, |member| self.equip(team, member));
         let free =
             || members.iter().map(|member| self.free_memory(member)).collect::<Result<Vec<_>>>();
-        let mut stages = Vec::new();
-        let (communicators, equipment) = if self.plan.options.gpu.memory_report {
-            stages.push(free()?);
-            let communicators = self.communicators(team, members);
-            stages.push(free()?);
-            (communicators, equip())
-        } else {
-            both(|| self.communicators(team, members), equip)
-        };
-        let (communicators, equipment) = (communicators?, equipment?);
+        let at_first = free()?;
+        let communicators = self.communicators(team, members)?;
+        let once_connected = free()?;
+        // Not beside the communicators: the library and its plug-ins set variables as they start.
+        let equipment = in_parallel(members, |member| self.equip(team, member))?;
         let registrations = self.register(&communicators, &equipment)?;
-        if !stages.is_empty() {
-            stages.push(free()?);
-        }
+        let stages = [at_first, once_connected, free()?];
         let ranks = izip!(members, communicators, equipment, registrations).enumerate();
         ranks
             .map(|(local, (member, communicator, (stream, allocations), registrations))| {
-                let free =
-                    |stage: usize| stages.get(stage).map_or(0, |free: &Vec<i64>| free[local]);
+                let free = |stage: usize| stages[stage][local];
                 let rank = NcclRank {
                     api: self.api.clone(),
                     peer_kernels: self.peer_kernels(team, &stream, &registrations)?,
