@@ -144,5 +144,5 @@ fn a_librarys_error_is_a_finding() {
 fn ranks_that_are_stuck_inside_mpi_are_left_behind() {
     let flags = format!("{SCAN} --backend mpi {ANY_SPEED} -T 3 --inject hang@0");
     let outcome = Outcome::of(&mut mpirun(5, &flags));
-    assert_eq!(findings(outcome.exits(5).prints("Round 5")), ["HUNG rank 0"]);
+    assert_eq!(findings(outcome.exits(5).prints("did not finish\nRound 3")), ["HUNG rank 0"]);
 }
