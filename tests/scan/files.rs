@@ -59,9 +59,11 @@ fn format_1_is_still_read_and_written() {
 }
 
 #[test]
-fn a_healthy_machine_whose_scheduler_favoured_some_tests_passes() {
+fn an_overloaded_machine_is_neither_blamed_nor_passed() {
     let folder = Folder::holding(include_str!("../fixtures/scan1-overloaded.csv"));
-    folder.run("report scan.csv -o page.html").exits(0).prints("too noisy to show a loss under");
+    let outcome = folder.run("report scan.csv -o page.html");
+    outcome.exits(4).prints("Scan can't tell").prints("too noisy to show a loss under");
+    assert!(!outcome.stdout.contains("SLOW"), "{outcome}");
 }
 
 #[test]
