@@ -69,7 +69,8 @@ impl Verdict {
         let losses = of_fleet.filter_map(|norm| Some(1.0 - norm.limit(&[])? / norm.median));
         let (blind_to, mut doubts) = (losses.fold(0.0, f64::max), doubts(evidence, &findings));
         // A link at half its rate is the commonest fault, so a scan that could miss one must not pass.
-        if blind_to >= 0.5 {
+        // `host` has no links, and its noise is only that of ranks taking turns at a core.
+        if blind_to >= 0.5 && survey.conditions.backend != "host" {
             doubts.push(format!(
                 "the times are too noisy to show a loss under {:.0}%; scan idle machines with a core for each rank, or give --min-busbw",
                 100.0 * blind_to

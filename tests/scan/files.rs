@@ -59,11 +59,14 @@ fn format_1_is_still_read_and_written() {
 }
 
 #[test]
-fn an_overloaded_machine_is_neither_blamed_nor_passed() {
-    let folder = Folder::holding(include_str!("../fixtures/scan1-overloaded.csv"));
-    let outcome = folder.run("report scan.csv -o page.html");
-    outcome.exits(4).prints("Scan can't tell").prints("too noisy to show a loss under");
-    assert!(!outcome.stdout.contains("SLOW"), "{outcome}");
+fn noise_blames_nobody_and_keeps_a_fabric_from_passing() {
+    let overloaded = include_str!("../fixtures/scan1-overloaded.csv");
+    for (backend, code) in [(",host,", 0), (",nccl,", 4)] {
+        let folder = Folder::holding(&overloaded.replace(",host,", backend));
+        let outcome = folder.run("report scan.csv -o page.html");
+        outcome.exits(code).prints("too noisy to show a loss under");
+        assert!(!outcome.stdout.contains("SLOW"), "{outcome}");
+    }
 }
 
 #[test]

@@ -4,7 +4,6 @@
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use collectives::{Address, Call, Native};
@@ -13,8 +12,7 @@ use mpi::ffi;
 use mpi::raw::AsRaw;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Group};
-use verifiable::plain::Arithmetic;
-use verifiable::{DataType, Op, VECTOR_BYTES};
+use verifiable::VECTOR_BYTES;
 
 use super::rank::{CpuRank, Transport};
 use crate::backend::{Backend, Device, Invitation, Library, Rank, Step, Team};
@@ -27,9 +25,6 @@ const PIECE: usize = 1 << 30;
 /// `MPI_IN_PLACE` is a macro, which rsmpi does not export.
 const IN_PLACE: *mut c_void = ptr::without_provenance_mut(if IS_MPICH { usize::MAX } else { 1 });
 
-/// What `combine` does. MPI passes its callbacks no state, and a process runs one reduction at a time.
-static CURRENT: Mutex<Option<Arithmetic>> = Mutex::new(None);
-
 /// Calls MPI and checks its result.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {{
@@ -39,6 +34,8 @@ macro_rules! call {
         ensure!(code == 0, "{} failed with MPI error {code}", stringify!($function));
     }};
 }
+
+mod reduce;
 
 pub struct Mpi {
     processor: [Device; 1],
@@ -84,7 +81,7 @@ impl Backend for Mpi {
         let (mut vector, mut plain_op) = unsafe { (ffi::RSMPI_UINT8_T, ffi::RSMPI_SUM) };
         call!(MPI_Type_contiguous(VECTOR_BYTES as c_int, ffi::RSMPI_UINT8_T, &mut vector));
         call!(MPI_Type_commit(&mut vector));
-        call!(MPI_Op_create(Some(combine), 1, &mut plain_op));
+        call!(MPI_Op_create(Some(reduce::combine), 1, &mut plain_op));
         let transport = Messages {
             communicator,
             rank: team.rank_of(&members[0]),
@@ -96,23 +93,6 @@ impl Backend for Mpi {
             plain_op,
         };
         Ok(vec![Box::new(CpuRank::new(transport, self.marks))])
-    }
-}
-
-unsafe extern "C" fn combine(
-    other: *mut c_void,
-    total: *mut c_void,
-    count: *mut c_int,
-    _: *mut ffi::MPI_Datatype,
-) {
-    let arithmetic = CURRENT.lock().unwrap().expect("set before each reduction");
-    // SAFETY: MPI passes two distinct arrays of `count` elements.
-    unsafe {
-        let bytes = *count as usize * arithmetic.encoding.datatype.bytes();
-        arithmetic.combine(
-            std::slice::from_raw_parts_mut(total.cast(), bytes),
-            std::slice::from_raw_parts(other.cast(), bytes),
-        );
     }
 }
 
@@ -149,7 +129,6 @@ impl Transport for Messages {
     }
 
     fn run(&mut self, step: &Step) -> Result<()> {
-        let communicator = self.communicator.as_raw();
         for call in step.calls.iter() {
             match *call {
                 Call::Native { kind, send, recv, bytes } => {
@@ -160,19 +139,8 @@ impl Transport for Messages {
                     self.collective(kind, buffers, send.buffer == recv.buffer, bytes, step)?;
                 }
                 Call::Send { from, bytes, peer } => {
-                    let from = self.safe_to_send(from, bytes, step);
-                    for (done, length) in pieces(bytes) {
-                        let (piece, request) = (from.wrapping_add(done).cast(), self.new_request());
-                        call!(MPI_Isend(
-                            piece,
-                            length as c_int,
-                            ffi::RSMPI_UINT8_T,
-                            peer as c_int,
-                            0,
-                            communicator,
-                            request
-                        ));
-                    }
+                    let from = self.safe_to_send(from, bytes, step).cast_mut();
+                    self.post(Direction::Out, from, bytes, peer)?;
                 }
                 Call::Recv { .. } => {}
                 // SAFETY: both stretches are this rank's.
@@ -188,19 +156,7 @@ impl Transport for Messages {
         // Receives come last, so that in place they overwrite nothing that is still to be set aside.
         for call in step.calls.iter() {
             if let Call::Recv { to, bytes, peer } = *call {
-                for (done, length) in pieces(bytes) {
-                    let (piece, request) =
-                        (self.locate(to + step.shift + done, length).cast(), self.new_request());
-                    call!(MPI_Irecv(
-                        piece,
-                        length as c_int,
-                        ffi::RSMPI_UINT8_T,
-                        peer as c_int,
-                        0,
-                        communicator,
-                        request
-                    ));
-                }
+                self.post(Direction::In, self.locate(to + step.shift, bytes), bytes, peer)?;
             }
         }
         if !self.requests.is_empty() {
@@ -220,10 +176,26 @@ fn pieces(bytes: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..bytes.max(1)).step_by(PIECE).map(move |done| (done, PIECE.min(bytes - done)))
 }
 
+#[derive(Clone, Copy)]
+enum Direction {
+    In,
+    Out,
+}
+
 impl Messages {
-    fn new_request(&mut self) -> *mut ffi::MPI_Request {
-        // SAFETY: a constant of the library.
-        self.requests.push_mut(unsafe { ffi::RSMPI_REQUEST_NULL })
+    fn post(&mut self, direction: Direction, data: *mut u8, bytes: usize, peer: u32) -> Result<()> {
+        // SAFETY: these are constants of the library.
+        let (byte, unused) = unsafe { (ffi::RSMPI_UINT8_T, ffi::RSMPI_REQUEST_NULL) };
+        let (team, peer) = (self.communicator.as_raw(), peer as c_int);
+        for (done, length) in pieces(bytes) {
+            let (piece, length) = (data.wrapping_add(done).cast(), length as c_int);
+            let request = self.requests.push_mut(unused);
+            match direction {
+                Direction::In => call!(MPI_Irecv(piece, length, byte, peer, 0, team, request)),
+                Direction::Out => call!(MPI_Isend(piece, length, byte, peer, 0, team, request)),
+            }
+        }
+        Ok(())
     }
 
     fn set_aside(&mut self, data: *const u8, offset: usize, bytes: usize) -> &mut [u8] {
@@ -327,97 +299,5 @@ impl Messages {
             }
         }
         Ok(())
-    }
-
-    fn reduce(
-        &mut self,
-        kind: Native,
-        (mut send, recv): (*mut u8, *mut u8),
-        in_place: bool,
-        bytes: usize,
-        step: &Step,
-    ) -> Result<()> {
-        let arithmetic = Arithmetic { encoding: step.encoding, op: step.op, ranks: self.ranks };
-        let (communicator, rank, width) =
-            (self.communicator.as_raw(), self.rank, step.encoding.datatype.bytes());
-        let (datatype, op) = self.reduction_handles(arithmetic);
-        let sent = if kind == Native::ReduceScatter { bytes * self.ranks as usize } else { bytes };
-        // Every rank must agree about MPI_IN_PLACE, so all go through the scratch buffer if any does.
-        let any_scales = (0..self.ranks.min(2)).any(|rank| arithmetic.scales(rank));
-        // In place, MPI would leave a scattered result at the start of the buffer, not in the rank's slot.
-        if any_scales || (in_place && kind == Native::ReduceScatter) {
-            let copy = self.set_aside(send, 0, sent);
-            arithmetic.scale(rank, copy);
-            send = copy.as_mut_ptr();
-        }
-        let reduce_to = |root: Option<u32>, send: *mut u8| -> Result<()> {
-            for (done, length) in pieces(bytes) {
-                let is_in_place = send == recv && root.is_none_or(|root| root == rank);
-                let from = if is_in_place { IN_PLACE } else { send.wrapping_add(done).cast() };
-                let (to, count) = (recv.wrapping_add(done).cast(), (length / width) as c_int);
-                match root {
-                    None => call!(MPI_Allreduce(from, to, count, datatype, op, communicator)),
-                    Some(root) => call!(MPI_Reduce(
-                        from,
-                        to,
-                        count,
-                        datatype,
-                        op,
-                        root as c_int,
-                        communicator
-                    )),
-                }
-            }
-            Ok(())
-        };
-        match kind {
-            Native::Reduce { root } => reduce_to(Some(root), send)?,
-            Native::ReduceScatter if sent / width > c_int::MAX as usize => (0..self.ranks)
-                .try_for_each(|root| {
-                    reduce_to(Some(root), send.wrapping_add(root as usize * bytes))
-                })?,
-            Native::ReduceScatter => call!(MPI_Reduce_scatter_block(
-                send.cast(),
-                recv.cast(),
-                (bytes / width) as c_int,
-                datatype,
-                op,
-                communicator
-            )),
-            _ => reduce_to(None, send)?,
-        }
-        if !matches!(kind, Native::Reduce { root } if root != rank) {
-            // SAFETY: the result is this rank's, and MPI is done with it.
-            arithmetic.finish(unsafe { std::slice::from_raw_parts_mut(recv, bytes) });
-        }
-        Ok(())
-    }
-
-    /// The library's own arithmetic where it has the type and can be trusted with it, else ours.
-    fn reduction_handles(&self, arithmetic: Arithmetic) -> (ffi::MPI_Datatype, ffi::MPI_Op) {
-        let (datatype, op) = (arithmetic.encoding.datatype, arithmetic.op);
-        let compares = matches!(op, Op::Max | Op::Min);
-        // SAFETY: these are constants of the library.
-        unsafe {
-            let own_op = match op {
-                Op::Prod => ffi::RSMPI_PROD,
-                Op::Max => ffi::RSMPI_MAX,
-                Op::Min => ffi::RSMPI_MIN,
-                Op::Sum | Op::Avg | Op::MulSum => ffi::RSMPI_SUM,
-            };
-            match datatype {
-                DataType::Float => return (ffi::RSMPI_FLOAT, own_op),
-                DataType::Double => return (ffi::RSMPI_DOUBLE, own_op),
-                DataType::Int32 => return (ffi::RSMPI_INT32_T, own_op),
-                DataType::Int64 => return (ffi::RSMPI_INT64_T, own_op),
-                // MPICH 4.0 compares unsigned values as signed, and Open MPI 4.1's 8-bit sums saturate.
-                DataType::Uint32 if !compares => return (ffi::RSMPI_UINT32_T, own_op),
-                DataType::Uint64 if !compares => return (ffi::RSMPI_UINT64_T, own_op),
-                _ => *CURRENT.lock().unwrap() = Some(arithmetic),
-            }
-            let carriers =
-                [ffi::RSMPI_UINT8_T, ffi::RSMPI_UINT16_T, ffi::RSMPI_UINT32_T, ffi::RSMPI_UINT64_T];
-            (carriers[datatype.bytes().ilog2() as usize], self.plain_op)
-        }
     }
 }
