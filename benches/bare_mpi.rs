@@ -1,6 +1,6 @@
 //! The plainest loop over MPI's all_reduce and all_gather, from 1M to 256M, written as our CSV.
 //!
-//! It walks through its buffers as the harness does, so that both meet the same caches.
+//! It aligns its buffers and walks through them as the harness does, so that both meet the same caches.
 
 use std::time::Instant;
 
@@ -13,12 +13,19 @@ use verifiable::{DataType, Op};
 
 const LARGEST: usize = (256 << 20) / size_of::<f32>();
 const ITERATIONS: usize = 20;
+const PAGE: usize = 4096;
+
+fn from_a_page(floats: &mut [f32]) -> &mut [f32] {
+    let start = floats.as_ptr().align_offset(PAGE);
+    &mut floats[start..]
+}
 
 fn main() -> Result<()> {
     let universe = mpi::initialize().expect("MPI starts once");
     let world = universe.world();
     let ranks = world.size() as usize;
-    let (send, mut recv) = (vec![1f32; LARGEST], vec![1f32; LARGEST]);
+    let (mut send, mut recv) = (vec![1f32; LARGEST + PAGE], vec![1f32; LARGEST + PAGE]);
+    let (send, recv) = (from_a_page(&mut send), from_a_page(&mut recv));
     let setup = Setup {
         run_id: std::process::id().to_string(),
         ranks: Some(ranks as u32),
