@@ -1,6 +1,7 @@
 //! The plainest loop over MPI's all_reduce and all_gather, from 1M to 256M, written as our CSV.
 //!
-//! It aligns its buffers and walks through them as the harness does, so that both meet the same caches.
+//! It aligns its buffers, warms up and walks through them as the harness does, so that both meet
+//! the same caches.
 
 use std::time::Instant;
 
@@ -35,16 +36,19 @@ fn main() -> Result<()> {
 
     for name in ["all_reduce", "all_gather"] {
         let collective = collectives::by_name(name).expect("it is one of ours");
-        for length in (0..=4).rev().map(|step| LARGEST >> (2 * step)) {
-            let count = if collective.reduces() { length } else { length / ranks };
-            let mut operate = |index: usize| {
-                let start = length * (index % (LARGEST / length));
-                let (send, recv) = (&send[start..][..count], &mut recv[start..][..length]);
-                match collective.reduces() {
-                    true => world.all_reduce_into(send, recv, SystemOperation::sum()),
-                    false => world.all_gather_into(send, recv),
-                }
-            };
+        let count_of = |length| if collective.reduces() { length } else { length / ranks };
+        let mut operate_on = |length: usize, index: usize| {
+            let start = length * (index % (LARGEST / length));
+            let (send, recv) = (&send[start..][..count_of(length)], &mut recv[start..][..length]);
+            match collective.reduces() {
+                true => world.all_reduce_into(send, recv, SystemOperation::sum()),
+                false => world.all_gather_into(send, recv),
+            }
+        };
+        let lengths = (0..=8).rev().map(|halvings| LARGEST >> halvings);
+        lengths.clone().for_each(|length| operate_on(length, 0));
+        for length in lengths.step_by(2) {
+            let (count, mut operate) = (count_of(length), |index| operate_on(length, index));
             operate(0);
             world.barrier();
             let started = Instant::now();
