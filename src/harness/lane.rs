@@ -11,7 +11,6 @@ use crate::inject::{self, Proof};
 use crate::roster::Member;
 use crate::session::Session;
 use crate::supervisor::{Phase, Pulse};
-use crate::threads::in_parallel;
 
 pub struct Lane<'a> {
     backend: &'a dyn Backend,
@@ -149,7 +148,7 @@ impl<'a> Lane<'a> {
 
     pub fn close(self) -> Result<()> {
         self.enter(Phase::Teardown);
-        in_parallel(self.ranks, Rank::close).map(drop)
+        self.ranks.into_iter().try_for_each(Rank::close)
     }
 }
 

@@ -81,9 +81,16 @@ pub fn benchmark(session: &Session, world: &mut World) -> Result<Status> {
         }
     }
     let agenda = Agenda { collectives, sweep, smallest_group: group_sizes[0] };
-    let is_closed = run_workers(session, world, &team, &agenda, invitation, recorder.as_mut())?;
+    let ranks = run_workers(session, world, &team, &agenda, invitation, recorder.as_mut())?;
 
     supervisor.board().set_case(String::new());
+    // All close or none does, since closing may wait for the others.
+    let is_closed = world.confer(session.backend.must_close(), |all| Ok(all.contains(&true)))?;
+    if is_closed {
+        supervisor.board().enter(Phase::Teardown);
+        // NCCL leaves the work to the last of a process's ranks, so threads would gain nothing.
+        ranks.into_iter().for_each(|rank| supervisor.or_fail(rank.close()));
+    }
     supervisor.board().enter(Phase::Meeting);
     let status = world.part(|| recorder.expect("the first process has one").finish())?;
     if !is_closed {
@@ -113,7 +120,7 @@ fn exchange_tickets(
     })
 }
 
-/// Returns whether the ranks were closed.
+/// Returns the ranks, still connected.
 fn run_workers(
     session: &Session,
     world: &mut World,
@@ -121,7 +128,7 @@ fn run_workers(
     agenda: &Agenda,
     invitation: Option<Invitation>,
     mut recorder: Option<&mut Recorder>,
-) -> Result<bool> {
+) -> Result<Vec<Box<dyn Rank>>> {
     let (layout, supervisor) = (&session.plan.options.ranks, &session.supervisor);
     let (members, per_thread) = (session.members(), layout.per_thread as usize);
     supervisor.board().enter(Phase::Connecting);
@@ -156,7 +163,7 @@ fn run_workers(
             needs_data: session.plan.options.method.checks > 0,
         };
         supervisor.or_fail(worker.run());
-        Ok(supervisor.or_fail(worker.leave()))
+        Ok(worker.lane.ranks)
     })
-    .map(|closed| closed[0])
+    .map(|lanes| lanes.into_iter().flatten().collect())
 }

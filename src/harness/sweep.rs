@@ -80,13 +80,6 @@ impl Worker<'_> {
         if is_interrupted { Ok(()) } else { self.lane.require_injections_acted() }
     }
 
-    /// Closes the ranks if any process needs that, since closing may wait for them all.
-    pub fn leave(mut self) -> Result<bool> {
-        let is_needed = self.delegate.thread == 0 && self.session.backend.must_close();
-        let closes = self.delegate.confer(&is_needed, |all| Ok(all.contains(&true)))?;
-        if closes { self.lane.close().map(|()| true) } else { Ok(false) }
-    }
-
     fn table(&mut self, collective: &'static dyn Collective) -> Result<ControlFlow<Stop>> {
         let sweep = &self.agenda.sweep;
         let fp8 = self.session.common.fp8().unwrap_or(Fp8::Ocp);

@@ -176,6 +176,17 @@ impl<'a> Evidence<'a> {
         self.links_of(unit, path).filter(|link| link.fault().is_some()).filter(is_own).collect()
     }
 
+    /// A unit's links, if all carried wrong data and two partners or more have right data with
+    /// others. That places the fault however slow or noisy those partners are.
+    pub fn corruption_by(&self, unit: u32, path: Path) -> Option<Vec<&Link>> {
+        let links = self.links_of(unit, path);
+        let is_witness = |link: &&Link| {
+            self.links_of(link.pair.other(unit), path).any(|other| other.wrong_tests == 0)
+        };
+        let is_always_wrong = links.clone().all(|link| link.wrong_tests > 0);
+        (is_always_wrong && links.clone().filter(is_witness).count() >= 2).then(|| links.collect())
+    }
+
     /// Whether a suspect did badly with two trusted partners, so that no one link explains it.
     pub fn has_two_witnesses(&self, unit: u32, path: Path) -> bool {
         let judged = self.links_of(unit, path).filter(|link| link.state != State::Unjudged);

@@ -178,6 +178,10 @@ fn failures(evidence: &Evidence) -> Vec<Finding> {
     };
     let (mut findings, mut blamed) = (Vec::new(), HashSet::new());
     for (unit, path) in (0..survey.count()).cartesian_product(PATHS) {
+        if let Some(links) = evidence.corruption_by(unit, path) {
+            blamed.insert(unit);
+            findings.push(accuse(evidence, Culprit::Unit(unit), &links));
+        }
         let charges = evidence.charges(unit, path);
         let is_guilty = match (path, evidence.is_trusted(unit, path)) {
             // Wrong data and a given limit need no peers to compare with.

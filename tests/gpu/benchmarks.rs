@@ -86,6 +86,18 @@ fn the_peer_memory_kernels_pass_for_every_type() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn every_communicator_is_destroyed_when_something_records_that() {
+    for flags in ["-g 4 -R 1", "-t 2 -g 2 -R 2 -G 1", "-g 4 -R 2 -D 2"] {
+        let outcome = run(&format!(
+            "NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,DESTROY all_reduce_perf {THREE_SIZES} {flags}"
+        ));
+        outcome.passes(3);
+        assert_eq!(outcome.stdout.matches("Destroy COMPLETE").count(), 4, "{outcome}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn split_groups_run_side_by_side() {
     let outcome = Outcome::of(&mut mpirun(
         4,

@@ -229,3 +229,21 @@ fn a_fabric_that_slows_down_during_the_retests_convicts_nobody() {
     let survey = scan(nodes(8), false, 0, speed);
     assert_eq!(verdict(&survey).status(), Status::Passed);
 }
+
+#[test]
+fn a_corrupting_unit_is_named_even_if_its_partners_look_slow() {
+    let mut survey = scan(nodes(5), true, 1, |_, _| 100.0);
+    for test in &mut survey.tests {
+        let (corrupts, figures) =
+            (test.pair.units().any(|unit| unit == 2), test.figures.as_mut().unwrap());
+        if !test.pair.is_alone() {
+            figures.wrong = u64::from(corrupts);
+            figures.busbw_gb_s = if corrupts { 100.0 } else { 3.0 };
+        }
+    }
+    let verdict = Verdict::of(&Evidence::of(&survey));
+    assert_eq!(
+        (verdict.status(), verdict.findings[0].culprit),
+        (Status::WrongData, Culprit::Unit(2))
+    );
+}
