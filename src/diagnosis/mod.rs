@@ -17,6 +17,9 @@ use crate::gate::verdict::counted;
 use crate::record::Record;
 use crate::roster::Roster;
 
+/// Later failures are only counted, so that a broken run is neither slow nor endless to read.
+pub const MOST_DIAGNOSES: u32 = 3;
+
 /// Wrong data in one rank.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {

@@ -15,16 +15,13 @@ use super::Series;
 use super::sweep::Agenda;
 use super::timing::Timing;
 use crate::backend::MemoryUse;
-use crate::diagnosis::{self, Finding};
+use crate::diagnosis::{self, Finding, MOST_DIAGNOSES};
 use crate::failure::{Failure, Status};
 use crate::output::{Figures, Heading, Outputs, Row};
 use crate::plan::Average;
 use crate::record::Record;
 use crate::session::Session;
 use crate::supervisor::Event;
-
-/// Later failures are only counted, so that a broken run is neither slow nor endless to read.
-const MOST_DIAGNOSES: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 pub struct Measured {
@@ -138,8 +135,7 @@ impl Recorder {
             Average::Min => times.clone().fold(f64::INFINITY, f64::min),
             Average::Max => times.clone().fold(0.0, f64::max),
         };
-        // A clock too coarse to see an empty operation must not make a bandwidth infinite.
-        let algbw = series.collective.counted_bytes(&shape) as f64 / time.max(1e-3) / 1e3;
+        let (algbw_gb_s, busbw_gb_s) = series.bandwidths(&shape, ranks, time);
 
         let failures = threads
             .iter()
@@ -154,8 +150,8 @@ impl Recorder {
             placement,
             time_us: Some(time),
             cpu_time_us: options.output.cpu_time.then_some(threads[0].timing.time_to_issue),
-            algbw_gb_s: algbw,
-            busbw_gb_s: algbw * series.collective.bus_factor(ranks),
+            algbw_gb_s,
+            busbw_gb_s,
             wrong: (is_checked || !findings.is_empty())
                 .then(|| findings.iter().map(|finding| finding.wrong).sum()),
             measured_at: Some(Timestamp::now()),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use collectives::{Collective, Placement};
 use itertools::Itertools;
-use verifiable::{Encoding, Fp8, VECTOR_BYTES};
+use verifiable::VECTOR_BYTES;
 
 use super::check::give_data;
 use super::crew::Delegate;
@@ -82,10 +82,9 @@ impl Worker<'_> {
 
     fn table(&mut self, collective: &'static dyn Collective) -> Result<ControlFlow<Stop>> {
         let sweep = &self.agenda.sweep;
-        let fp8 = self.session.common.fp8().unwrap_or(Fp8::Ocp);
         let (mut admitted, mut last) = (Vec::new(), ControlFlow::Continue(()));
-        for (datatype, op) in self.session.plan.pairs(collective) {
-            let series = Series { collective, encoding: Encoding { datatype, fp8 }, op, root: 0 };
+        for pair in self.session.plan.pairs(collective) {
+            let series = Series::new(self.session, collective, pair);
             if !self.admit(&series)? {
                 continue;
             }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use collectives::{Call, Collective, Operation, Placement, Seat, Shape};
-use verifiable::{Encoding, Limit, Op, Pattern};
+use verifiable::{DataType, Encoding, Fp8, Limit, Op, Pattern};
 
 use super::Lane;
 use super::layout::GUARD_BYTES;
 use crate::plan::Plan;
 use crate::record::Case;
+use crate::session::Session;
 
 /// What a sweep holds fixed while the size grows.
 #[derive(Clone, Copy)]
@@ -20,6 +21,23 @@ pub struct Series {
 }
 
 impl Series {
+    /// With root 0, and the 8-bit floats that the job's devices have.
+    pub fn new(
+        session: &Session,
+        collective: &'static dyn Collective,
+        (datatype, op): (DataType, Op),
+    ) -> Self {
+        let fp8 = session.common.fp8().unwrap_or(Fp8::Ocp);
+        Self { collective, encoding: Encoding { datatype, fp8 }, op, root: 0 }
+    }
+
+    /// Algorithm and bus bandwidth, in GB/s.
+    pub fn bandwidths(&self, shape: &Shape, ranks: u32, time_us: f64) -> (f64, f64) {
+        // A clock too coarse to see an empty operation must not make a bandwidth infinite.
+        let algbw = self.collective.counted_bytes(shape) as f64 / time_us.max(1e-3) / 1e3;
+        (algbw, algbw * self.collective.bus_factor(ranks))
+    }
+
     /// What keeps a check from being conclusive with this many ranks.
     pub fn limit(&self, ranks: u32) -> Option<Limit> {
         Pattern { encoding: self.encoding, op: self.op, ranks, seed: 0 }.limit()

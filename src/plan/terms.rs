@@ -1,7 +1,5 @@
 //! A plan written out again: to compare it between processes, and to repeat one case.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use collectives::Traffic;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -9,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Choice, Implementation, Plan, Selection, spelling};
 use crate::record::Case;
 use crate::units::Bytes;
+use crate::world::digest;
 
 /// Whatever all processes of a job must agree about, each with its name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,10 +68,7 @@ impl Plan {
         let traffic = match &self.variables.traffic {
             Traffic::Spread(spread) => format!("spread {spread}"),
             Traffic::Matrix(matrix) => {
-                format!(
-                    "a matrix with digest {:x}",
-                    BuildHasherDefault::<DefaultHasher>::new().hash_one(matrix)
-                )
+                format!("a matrix with digest {:x}", digest(matrix))
             }
         };
         let flags = self.method_flags().into_iter().map(|(flag, value, _)| (flag.into(), value));

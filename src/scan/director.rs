@@ -15,16 +15,13 @@ use super::schedule::Round;
 use super::seat::{Order, Reply};
 use super::station::{Answer, Station};
 use super::survey::{Fault, Figures, Halt, Pair, Test};
-use crate::diagnosis;
+use crate::diagnosis::{self, MOST_DIAGNOSES};
 use crate::failure::{explain, usage};
 use crate::harness::Series;
 use crate::inject::Injection;
 use crate::record::Record;
 use crate::session::Session;
 use crate::units::rank_list;
-
-/// Later failures are only counted.
-const MOST_DIAGNOSES: u32 = 3;
 
 pub struct Director<'a> {
     session: &'a Session,
@@ -142,8 +139,7 @@ impl<'a> Director<'a> {
         // Noise only lengthens an iteration, but a protocol's timing can favour the odd one.
         let lucky = times.len() / 8;
         let time_us = *times.select_nth_unstable_by(lucky, f64::total_cmp).1;
-        let algbw_gb_s = collective.counted_bytes(&shape) as f64 / time_us / 1e3;
-        let busbw_gb_s = algbw_gb_s * collective.bus_factor(ranks);
+        let (algbw_gb_s, busbw_gb_s) = self.series.bandwidths(&shape, ranks, time_us);
         let wrong = findings.iter().map(|finding| finding.wrong).sum();
         if wrong > 0 && self.diagnosed < MOST_DIAGNOSES {
             self.diagnosed += 1;

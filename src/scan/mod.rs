@@ -21,7 +21,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
-use verifiable::{Encoding, Fp8, VECTOR_BYTES};
+use verifiable::VECTOR_BYTES;
 
 use self::director::Director;
 use self::journal::Journal;
@@ -46,7 +46,8 @@ pub(crate) struct Request {
 }
 
 pub(crate) fn run(request: &Request, session: &Session, world: &mut World) -> Result<Status> {
-    let series = series_of(session);
+    let collective = session.plan.selection.collectives()[0];
+    let series = Series::new(session, collective, session.plan.pairs(collective)[0]);
     let room = session.backend.room(session.members())?;
     world
         .confer(room, |rooms| check_case(session, &series, rooms.into_iter().min().unwrap_or(0)))?;
@@ -72,13 +73,6 @@ pub(crate) fn run(request: &Request, session: &Session, world: &mut World) -> Re
         }
         Ok(status)
     })
-}
-
-fn series_of(session: &Session) -> Series {
-    let collective = session.plan.selection.collectives()[0];
-    let (datatype, op) = session.plan.pairs(collective)[0];
-    let fp8 = session.common.fp8().unwrap_or(Fp8::Ocp);
-    Series { collective, encoding: Encoding { datatype, fp8 }, op, root: 0 }
 }
 
 fn check_case(session: &Session, series: &Series, room: usize) -> Result<()> {

@@ -28,6 +28,7 @@ pub use link::Link;
 use rendezvous::{Hello, Listener};
 use start_line::{ClockOffset, Nanos, Release, now};
 use venue::Venue;
+pub use venue::digest;
 
 use crate::failure::Status;
 use crate::supervisor::{Event, Notice, Phase, Supervisor};

@@ -109,7 +109,8 @@ impl Venue {
     }
 }
 
-pub(super) fn digest(value: impl Hash) -> u64 {
+/// The same in every process of one build.
+pub fn digest(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
