@@ -6,10 +6,10 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use busbw::formats::csv_writer::CsvWriter;
-use busbw::record::{Case, End, Placement, Record, Setup};
 use mpi::collective::SystemOperation;
 use mpi::traits::{Communicator, CommunicatorCollectives};
+use records::formats::csv_writer::CsvWriter;
+use records::record::{Case, End, Placement, Record, Setup};
 use verifiable::{DataType, Op};
 
 const LARGEST: usize = (256 << 20) / size_of::<f32>();

@@ -6,7 +6,7 @@ use std::fs::create_dir_all;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use busbw::commands::{Companion, benchmark};
+use busbw::cli::{Companion, benchmark};
 use clap::CommandFactory;
 use clap_complete::{Shell, generate_to};
 

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
+use records::failure::usage;
+use records::units::rank_list;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Device;
-use crate::failure::usage;
 use crate::plan::{BackendKind, Plan, Terms};
-use crate::units::rank_list;
 
 /// What a process says of itself when the job begins.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,7 +158,7 @@ mod tests {
     /// Each process is a host and the GPUs that it sees, with `>` before the one that
     /// `NCCL_TESTS_DEVICE` picks; the result is each rank's GPU.
     fn gpus_taken(flags: &str, processes: &[(&str, &str)]) -> Result<String> {
-        let options = crate::commands::benchmark::options_from(flags);
+        let options = crate::cli::benchmark::options_from(flags);
         let plan = Plan::new(Selection::Binary(&collectives::AllReduce), options)?;
         let device =
             |(index, id): (usize, char)| Device { index, identity: id.into(), ..Device::default() };

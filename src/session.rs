@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
+use records::failure::{Failure, Status};
+use records::record::Setup;
 use serde::{Deserialize, Serialize};
 use verifiable::{DataType, Fp8, Op};
 
 use crate::backend::{self, Backend};
-use crate::failure::{Failure, Status};
-use crate::output::{announce_failure, set_old_files_aside};
+use crate::bench::output::{announce_failure, set_old_files_aside};
 use crate::plan::{BackendKind, Plan, spelling};
-use crate::record::Setup;
 use crate::roster::{Introduction, Roster};
 use crate::supervisor::{Board, Event, Phase, Supervisor};
 use crate::world::{Launcher, World, host_name};

@@ -16,11 +16,10 @@ use collectives::Address;
 use serde::{Deserialize, Serialize};
 use verifiable::{DataType, Op};
 
-pub use intercept::intercept;
-pub use work::{Layout, Role, Span, Step, Work};
-
 use crate::plan::{BackendKind, Plan};
 use crate::roster::Member;
+pub use intercept::intercept;
+pub use work::{Layout, Role, Span, Step, Work};
 
 pub trait Backend: Send + Sync {
     fn library(&self) -> Library;

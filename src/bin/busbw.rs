@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    busbw::commands::main()
+    busbw::cli::main()
 }

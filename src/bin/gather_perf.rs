@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    busbw::commands::benchmark::main(&collectives::Gather)
+    busbw::cli::benchmark::main(&collectives::Gather)
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    busbw::commands::benchmark::main(&collectives::SendRecv)
+    busbw::cli::benchmark::main(&collectives::SendRecv)
 }

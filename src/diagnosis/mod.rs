@@ -8,13 +8,13 @@ use std::fmt::Write;
 use anyhow::Result;
 use collectives::{Address, Buffer};
 use itertools::Itertools;
+use records::record::Record;
+use records::text::counted;
 use serde::{Deserialize, Serialize};
 use verifiable::plain::display;
 
 use self::survey::{Damage, Element};
 use crate::backend::{Layout, Role};
-use crate::gate::verdict::counted;
-use crate::record::Record;
 use crate::roster::Roster;
 
 /// Later failures are only counted, so that a broken run is neither slow nor endless to read.

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use itertools::Itertools;
+use records::units::rank_list;
 
 use super::libraries::CHOSEN;
 use super::report::{Fact, Report, Trouble};
 use crate::plan::BackendKind;
-use crate::units::rank_list;
 
 const MOST_DIFFERENCES: usize = 12;
 const MOST_VALUES: usize = 4;

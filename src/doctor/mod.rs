@@ -14,16 +14,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-
-pub use probe::Probe;
+use records::failure::Status;
 use report::Report;
 
 use crate::backend::gpu::Vendor;
-use crate::failure::Status;
 use crate::plan::{BackendKind, spelling};
 use crate::supervisor::{Board, Patience, Phase, Supervisor};
 use crate::threads::both;
 use crate::world::{Environment, Kind, Launcher, World, environment, host_name};
+pub use probe::Probe;
 
 /// A rank whose driver hangs joins the others only when its time is up, and a little after.
 const TIME_TO_JOIN: Duration = Duration::from_secs(3);

@@ -9,12 +9,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
 use anyhow::{Context, Result, bail};
+use records::failure::Status;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Request, gpus, libraries, machine, print};
 use crate::backend::nccl::search::Place;
-use crate::failure::Status;
 use crate::plan::spelling;
 
 /// Sets the answer apart from whatever a library prints.

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use itertools::Itertools;
+use records::tuning::{is_shown, tuning_variables};
 
 use super::report::Report;
 use crate::plan::{BackendKind, spelling};
-use crate::tuning::{is_shown, tuning_variables};
 use crate::world::{Kind, Launcher, mpi};
 
 /// Switches that are mostly left over from hunting a fault, and what each does when on.
@@ -45,8 +45,9 @@ pub fn launch(backend: BackendKind, launcher: &Result<Launcher>) -> Report {
 
 pub fn variables(backend: BackendKind) -> Report {
     let mut report = Report::default();
-    let from_environment =
-        tuning_variables().into_iter().map(|(name, value)| (name, value, String::new()));
+    let from_environment = tuning_variables(crate::world::environment())
+        .into_iter()
+        .map(|(name, value)| (name, value, String::new()));
     let from_files = configuration_files(backend).into_iter().flat_map(|file| {
         let text = std::fs::read_to_string(&file).unwrap_or_default();
         let assignments = text.lines().filter_map(|line| line.split_once('='));

@@ -12,22 +12,21 @@ mod trial;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use itertools::Itertools;
-
-pub use check::Check;
 use crew::Crew;
-pub use lane::Lane;
+use itertools::Itertools;
 use recorder::Recorder;
+use records::failure::{Status, explain};
+use records::units::Bytes;
 use sweep::{Agenda, Worker};
-pub use trial::{Series, Trial};
 
 use crate::backend::{Invitation, Rank, Team};
-use crate::failure::{Status, explain};
 use crate::session::Session;
 use crate::supervisor::{Event, Phase};
 use crate::threads::in_parallel;
-use crate::units::Bytes;
 use crate::world::World;
+pub use check::Check;
+pub use lane::Lane;
+pub use trial::{Series, Trial};
 
 pub fn benchmark(session: &Session, world: &mut World) -> Result<Status> {
     let (plan, supervisor) = (&session.plan, &session.supervisor);

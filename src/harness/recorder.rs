@@ -7,6 +7,8 @@ use anyhow::Result;
 use collectives::{Collective, Placement};
 use itertools::Itertools;
 use jiff::Timestamp;
+use records::failure::{Failure, Status};
+use records::record::Record;
 use serde::{Deserialize, Serialize};
 use signal_hook::low_level::signal_name;
 use verifiable::Limit;
@@ -15,11 +17,9 @@ use super::Series;
 use super::sweep::Agenda;
 use super::timing::Timing;
 use crate::backend::MemoryUse;
+use crate::bench::output::{Figures, Heading, Outputs, Row};
 use crate::diagnosis::{self, Finding, MOST_DIAGNOSES};
-use crate::failure::{Failure, Status};
-use crate::output::{Figures, Heading, Outputs, Row};
 use crate::plan::Average;
-use crate::record::Record;
 use crate::session::Session;
 use crate::supervisor::Event;
 
@@ -210,7 +210,7 @@ impl Recorder {
         let failure = self.outputs().end(interruption)?;
         Ok(failure
             .inspect(Failure::explain)
-            .inspect(crate::output::announce_failure)
+            .inspect(crate::bench::output::announce_failure)
             .map_or(Status::Passed, |failure| failure.status))
     }
 }

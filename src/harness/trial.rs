@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use collectives::{Call, Collective, Operation, Placement, Seat, Shape};
+use records::record::Case;
 use verifiable::{DataType, Encoding, Fp8, Limit, Op, Pattern};
 
 use super::Lane;
 use super::layout::GUARD_BYTES;
 use crate::plan::Plan;
-use crate::record::Case;
 use crate::session::Session;
 
 /// What a sweep holds fixed while the size grows.

@@ -6,12 +6,12 @@ use std::thread;
 
 use anyhow::Result;
 use itertools::Itertools;
+use records::failure::usage;
 use verifiable::plain::Arithmetic;
 use verifiable::{Content, Op, Pattern, Source};
 
 use super::{Injection, Kind};
 use crate::backend::{Layout, Rank, Role, Span, Step, Work, intercept};
-use crate::failure::usage;
 
 /// Tells afterwards whether a fault acted.
 pub struct Proof {

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use collectives::{AllReduce, AllToAll, Collective, Traffic};
+use records::failure::usage;
 use verifiable::DataType;
 
 use super::{
     BackendKind, Blocking, Choice, Implementation, KERNEL_BLOCKS, MemoryType, Plan, Registration,
     Selection, spelling,
 };
-use crate::failure::usage;
 
 const MOST_RANKS: u64 = 65_536;
 const MOST_TIMED_ITERATIONS: u32 = 1_000_000;

@@ -16,13 +16,12 @@ use collectives::{Collective, Problem};
 use itertools::Itertools;
 use verifiable::{DataType, Op};
 
+use crate::supervisor::Patience;
 pub use amd::{Amd, MemoryType};
 pub use options::*;
 pub use terms::Terms;
 pub use values::{Choice, spelling};
 pub use variables::Variables;
-
-use crate::supervisor::Patience;
 
 /// The collectives that were asked for.
 #[derive(Clone)]

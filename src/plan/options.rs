@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum};
+use records::units::Bytes;
 use verifiable::{DataType, Op};
 
 use super::values::{self, Choice, count};
 use crate::backend::gpu::Vendor;
-use crate::gate::GateOptions;
+use crate::cli::gate::GateOptions;
 use crate::inject::Injection;
-use crate::units::Bytes;
 
 pub const KERNEL_BLOCKS: u32 = 16;
 

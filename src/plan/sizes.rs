@@ -2,8 +2,9 @@
 
 use std::iter::successors;
 
+use records::units::Bytes;
+
 use super::options::Sweep;
-use crate::units::Bytes;
 
 impl Sweep {
     pub fn sizes(&self) -> impl Iterator<Item = usize> + use<> {

@@ -2,11 +2,11 @@
 
 use collectives::Traffic;
 use itertools::Itertools;
+use records::record::Case;
+use records::units::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Choice, Implementation, Plan, Selection, spelling};
-use crate::record::Case;
-use crate::units::Bytes;
 use crate::world::digest;
 
 /// Whatever all processes of a job must agree about, each with its name.

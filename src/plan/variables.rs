@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use collectives::{Matrix, Traffic};
+use records::failure::usage;
+use records::formats::read_text;
 
 use super::split::Split;
 use super::values::integer;
-use crate::failure::usage;
-use crate::formats::read_text;
 
 #[derive(Clone, Debug)]
 pub struct Variables {

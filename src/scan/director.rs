@@ -9,19 +9,19 @@ use std::time::Duration;
 use anyhow::Result;
 use collectives::Placement;
 use itertools::Itertools;
+use records::failure::{explain, usage};
+use records::record::Record;
+use records::scan::fleet_stats::median;
+use records::scan::results::{Fault, Figures, Halt, Pair, Test};
+use records::scan::schedule::Round;
+use records::units::rank_list;
 
-use super::norm::median;
-use super::schedule::Round;
 use super::seat::{Order, Reply};
 use super::station::{Answer, Station};
-use super::survey::{Fault, Figures, Halt, Pair, Test};
 use crate::diagnosis::{self, MOST_DIAGNOSES};
-use crate::failure::{explain, usage};
 use crate::harness::Series;
 use crate::inject::Injection;
-use crate::record::Record;
 use crate::session::Session;
-use crate::units::rank_list;
 
 pub struct Director<'a> {
     session: &'a Session,

@@ -6,19 +6,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-
-use super::evidence::Evidence;
-use super::file::ScanWriter;
-use super::survey::{Purpose, Survey, Test};
-use super::verdict::{Verdict, rate};
-use crate::formats::destination::{cannot_write, create_keeping_old};
-use crate::formats::overlap::refuse_overwrites;
-use crate::gate::verdict::counted;
-use crate::record::End;
+use records::formats::destination::{cannot_write, create_keeping_old};
+use records::formats::overlap::refuse_overwrites;
+use records::record::End;
+use records::scan::evidence::Evidence;
+use records::scan::file::ScanWriter;
+use records::scan::results::{Purpose, ScanResults, Test};
+use records::scan::verdict::{Verdict, rate};
+use records::text::counted;
 
 pub struct Journal {
     /// Its own copy, so that the supervisor can close it while the scan is stuck.
-    survey: Survey,
+    survey: ScanResults,
     csv: Option<(PathBuf, ScanWriter<File>)>,
     exclude: Option<(PathBuf, File)>,
     has_ended: bool,
@@ -26,7 +25,7 @@ pub struct Journal {
 
 impl Journal {
     /// Creates every file now, so that no mistake in a name costs a scan.
-    pub fn open(survey: &Survey, csv: Option<&Path>, exclude: Option<&Path>) -> Result<Self> {
+    pub fn open(survey: &ScanResults, csv: Option<&Path>, exclude: Option<&Path>) -> Result<Self> {
         refuse_overwrites([""; 0], csv.into_iter().chain(exclude))?;
         let create = |path: &Path| create_keeping_old(path).map(|file| (path.to_owned(), file));
         let csv = csv.map(create).transpose()?.map(|(path, file)| (path, ScanWriter::new(file)));

@@ -1,19 +1,11 @@
 //! Finding the slow or corrupting part of a fleet, in one launch.
 //!
-//! `schedule` and `retest` choose the tests, `director`, `station` and `seat` run them, and
-//! `norm`, `evidence` and `verdict` judge the [`survey`] that results.
+//! `director`, `station` and `seat` run the tests that [`records::scan`] chooses and judges.
 
 mod director;
-pub mod evidence;
-pub mod file;
 mod journal;
-mod norm;
-mod retest;
-pub mod schedule;
 mod seat;
 mod station;
-pub mod survey;
-pub mod verdict;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -21,16 +13,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
+use records::failure::{Failure, Status, usage};
+use records::record::End;
+use records::scan::results::{Conditions, ScanResults, Unit, UnitKind};
+use records::scan::schedule;
 use verifiable::VECTOR_BYTES;
 
 use self::director::Director;
 use self::journal::Journal;
 use self::station::Station;
-use self::survey::{Conditions, Survey, Unit, UnitKind};
-use crate::failure::{Failure, Status, usage};
+use crate::bench::output::announce_failure;
 use crate::harness::{Series, Trial};
-use crate::output::announce_failure;
-use crate::record::End;
 use crate::session::Session;
 use crate::supervisor::{Event, Patience, Supervisor};
 use crate::world::World;
@@ -130,7 +123,11 @@ fn lead(
 }
 
 /// A survey with no tests yet, and the ranks of each of its units.
-fn fleet(request: &Request, session: &Session, series: &Series) -> Result<(Survey, Vec<Vec<u32>>)> {
+fn fleet(
+    request: &Request,
+    session: &Session,
+    series: &Series,
+) -> Result<(ScanResults, Vec<Vec<u32>>)> {
     let (members, setup) = (&session.roster.members, session.setup());
     let kind =
         request.unit.unwrap_or(if setup.nodes > Some(1) { UnitKind::Node } else { UnitKind::Rank });
@@ -181,5 +178,5 @@ fn fleet(request: &Request, session: &Session, series: &Series) -> Result<(Surve
         run_id: setup.run_id,
     };
     let units = ranks_of.iter().map(unit).collect();
-    Ok((Survey { conditions, units, tests: Vec::new(), end: End::CutOff }, ranks_of))
+    Ok((ScanResults { conditions, units, tests: Vec::new(), end: End::CutOff }, ranks_of))
 }

@@ -79,7 +79,7 @@ pub fn explain(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::rank_list;
+    use records::units::rank_list;
 
     fn report(positions: &[Option<u64>]) -> String {
         let answer = |position| Answer {

@@ -12,15 +12,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
+use records::failure::{Failure, Status};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-pub use board::{Board, Phase, Pulse};
-
-use crate::failure::{Failure, Status};
 use crate::roster::Roster;
 use crate::world::{Launcher, Link};
+pub use board::{Board, Phase, Pulse};
 
 /// How long the job may go without progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

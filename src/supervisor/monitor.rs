@@ -7,14 +7,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use records::failure::{Failure, Status, explain};
+use records::units::rank_list;
 use signal_hook::low_level::{exit, signal_name};
 
 use super::hang::{self, Answer, Roll};
 use super::{CloseOutput, Event, Notice, Patience, Phase, Supervisor};
-use crate::failure::{Failure, Status, explain};
-use crate::output::announce_failure;
+use crate::bench::output::announce_failure;
 use crate::roster::Roster;
-use crate::units::rank_list;
 use crate::world::{Launcher, Link, Message, host_name};
 
 const TICK: Duration = Duration::from_millis(100);

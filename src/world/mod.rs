@@ -20,18 +20,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use records::failure::Status;
+use rendezvous::{Hello, Listener};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-pub use launcher::{Environment, Kind, Launcher, environment};
-pub use link::Link;
-use rendezvous::{Hello, Listener};
 use start_line::{ClockOffset, Nanos, Release, now};
 use venue::Venue;
-pub use venue::digest;
 
-use crate::failure::Status;
 use crate::supervisor::{Event, Notice, Phase, Supervisor};
+pub use launcher::{Environment, Kind, Launcher, environment};
+pub use link::Link;
+pub use venue::digest;
 
 #[derive(Serialize, Deserialize)]
 pub enum Message {

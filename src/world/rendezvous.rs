@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
+use records::failure::{Failure, Status, explain};
+use records::units::rank_list;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
@@ -18,8 +20,6 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::link::{GREETING_LIMIT, Link};
 use super::venue::{Door, Venue};
-use crate::failure::{Failure, Status, explain};
-use crate::units::rank_list;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,4 +1,4 @@
-use busbw::record::{End, Placement, Record};
+use records::record::{End, Placement, Record};
 use verifiable::Op;
 
 use crate::*;

@@ -6,9 +6,9 @@ mod json_files;
 mod log_endings;
 mod log_rows;
 
-use busbw::formats::{Reading, parse_runs};
-use busbw::record::{End, Run};
 use itertools::Itertools;
+use records::formats::{Reading, parse_runs};
+use records::record::{End, Run};
 
 /// One run, three ways. Later releases must go on reading these files as they are.
 const LOG: &str = include_str!("../fixtures/run.log");

@@ -1,7 +1,7 @@
 //! What each binary's rows hold.
 
-use busbw::formats::read_runs;
 use itertools::Itertools;
+use records::formats::read_runs;
 
 use crate::launch::{Outcome, job::Job, run};
 use crate::quick;

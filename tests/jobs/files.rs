@@ -4,9 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use busbw::formats::read_runs;
-use busbw::record::{End, Run};
 use itertools::Itertools;
+use records::formats::read_runs;
+use records::record::{End, Run};
 use serde_json::Value;
 use tempfile::TempDir;
 

@@ -1,6 +1,6 @@
 //! Ranks that hang, die, stop or lag.
 
-use busbw::record::End;
+use records::record::End;
 use rustix::process::Signal;
 
 use crate::files::Files;

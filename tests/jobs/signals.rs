@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use busbw::record::End;
+use records::record::End;
 use rustix::process::Signal;
 
 use crate::files::Files;

@@ -1,4 +1,4 @@
-use busbw::record::{End, Run};
+use records::record::{End, Run};
 use verifiable::DataType;
 
 use crate::desk::{Answer, Desk};

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use busbw::record::Run;
+use records::record::Run;
 use serde_json::{Value, json};
 
 use crate::desk::Desk;

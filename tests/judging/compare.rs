@@ -1,5 +1,5 @@
-use busbw::record::{End, Run};
 use itertools::Itertools;
+use records::record::{End, Run};
 
 use crate::desk::{Answer, Desk};
 use crate::runs::*;

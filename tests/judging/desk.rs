@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use busbw::formats::csv_writer::CsvWriter;
-use busbw::record::{Run, Setup};
+use records::formats::csv_writer::CsvWriter;
+use records::record::{Run, Setup};
 use tempfile::TempDir;
 
 pub struct Desk(TempDir);

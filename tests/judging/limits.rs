@@ -1,7 +1,8 @@
-use busbw::failure::Status;
-use busbw::gate::{Gate, GateOptions, Verdict};
-use busbw::record::{End, Run};
+use busbw::cli::gate::GateOptions;
 use clap::Parser;
+use records::failure::Status;
+use records::gate::{Gate, Verdict};
+use records::record::{End, Run};
 use verifiable::DataType;
 
 use crate::desk::{Desk, check};
@@ -16,7 +17,7 @@ struct Flags {
 
 fn prepared(flags: &str) -> Gate {
     let flags = Flags::parse_from(["perf"].into_iter().chain(flags.split_whitespace()));
-    Gate::prepare(&flags.gate).unwrap()
+    Gate::prepare(&flags.gate.spec(), None).unwrap()
 }
 
 fn live(run: &Run, flags: &str) -> Verdict {

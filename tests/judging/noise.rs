@@ -2,11 +2,11 @@
 
 use std::f64::consts::TAU;
 
-use busbw::compare::{Comparison, Reading};
-use busbw::failure::Status;
-use busbw::gate::Tolerance;
-use busbw::record::Run;
 use fastrand::Rng;
+use records::compare::{Comparison, Reading};
+use records::failure::Status;
+use records::gate::Tolerance;
+use records::record::Run;
 
 use crate::runs::*;
 

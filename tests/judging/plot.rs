@@ -1,8 +1,8 @@
 use std::fs::File;
 use std::io::BufReader;
 
-use busbw::record::{End, Run};
 use itertools::Itertools;
+use records::record::{End, Run};
 
 use crate::desk::Desk;
 use crate::runs::*;

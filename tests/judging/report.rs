@@ -1,5 +1,5 @@
-use busbw::record::Run;
 use itertools::Itertools;
+use records::record::Run;
 
 use crate::desk::Desk;
 use crate::runs::*;

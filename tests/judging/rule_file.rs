@@ -1,4 +1,4 @@
-use busbw::record::Run;
+use records::record::Run;
 use verifiable::DataType;
 
 use crate::desk::{Answer, Desk};

@@ -1,8 +1,8 @@
 //! Made-up runs, whose figures a test can work out.
 
-use busbw::record::{Case, End, Placement, Record, Run, Setup};
-use busbw::units::Bytes;
 use collectives::{Problem, Traffic};
+use records::record::{Case, End, Placement, Record, Run, Setup};
+use records::units::Bytes;
 use verifiable::{DataType, Op};
 
 pub const G: u64 = 1 << 30;

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use busbw::scan::file::{ScanWriter, read};
-use busbw::scan::survey::Survey;
+use records::scan::file::{ScanWriter, read};
+use records::scan::results::ScanResults;
 use tempfile::TempDir;
 
 use crate::launch::{Outcome, command};
@@ -29,7 +29,7 @@ impl Folder {
     }
 }
 
-fn csv_of(survey: &Survey) -> String {
+fn csv_of(survey: &ScanResults) -> String {
     let mut bytes = Vec::new();
     let mut writer = ScanWriter::new(&mut bytes);
     writer.tests(survey, &survey.tests).and_then(|()| writer.end(survey)).unwrap();

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use busbw::failure::Status;
-use busbw::record::End;
-use busbw::scan::evidence::Evidence;
-use busbw::scan::schedule::{Round, conduct};
-use busbw::scan::survey::{Conditions, Figures, Pair, Survey, Test, Unit, UnitKind};
-use busbw::scan::verdict::{Culprit, Verdict};
+use records::failure::Status;
+use records::record::End;
+use records::scan::evidence::Evidence;
+use records::scan::results::{Conditions, Figures, Pair, ScanResults, Test, Unit, UnitKind};
+use records::scan::schedule::{Round, conduct};
+use records::scan::verdict::{Culprit, Verdict};
 
-pub fn nodes(count: u32) -> Survey {
+pub fn nodes(count: u32) -> ScanResults {
     let node = |index| Unit { host: format!("gpu{index:04}"), ranks: 8, device: None };
     let case = "all_reduce 256M float sum".into();
     let conditions = Conditions {
@@ -18,7 +18,7 @@ pub fn nodes(count: u32) -> Survey {
         device: "simulated".into(),
         ..Conditions::default()
     };
-    Survey {
+    ScanResults {
         conditions,
         units: (0..count).map(node).collect(),
         tests: Vec::new(),
@@ -26,13 +26,13 @@ pub fn nodes(count: u32) -> Survey {
     }
 }
 
-fn ranks(hosts: u32, each: u32) -> Survey {
+fn ranks(hosts: u32, each: u32) -> ScanResults {
     let rank = |index| Unit {
         host: format!("gpu{}", index / each),
         ranks: 1,
         device: Some((index % each) as usize),
     };
-    Survey {
+    ScanResults {
         conditions: Conditions::default(),
         units: (0..hosts * each).map(rank).collect(),
         ..nodes(0)
@@ -41,13 +41,13 @@ fn ranks(hosts: u32, each: u32) -> Survey {
 
 /// Every test varies by 2%, and one in fifty is disturbed and loses up to half.
 pub fn scan(
-    mut survey: Survey,
+    mut survey: ScanResults,
     all_pairs: bool,
     seed: u64,
     speed: impl Fn(u32, Pair) -> f64,
-) -> Survey {
+) -> ScanResults {
     let mut random = fastrand::Rng::with_seed(seed);
-    let play = |survey: &mut Survey, tests: Round| {
+    let play = |survey: &mut ScanResults, tests: Round| {
         let (round, mut busy) = (survey.rounds() + 1, HashSet::new());
         for (pair, purpose) in tests {
             assert!(pair.units().all(|unit| busy.insert(unit)), "{pair:?} overlaps another test");
@@ -65,11 +65,11 @@ pub fn scan(
     survey
 }
 
-fn verdict(survey: &Survey) -> Verdict {
+fn verdict(survey: &ScanResults) -> Verdict {
     Verdict::of(&Evidence::of(survey))
 }
 
-fn culprits(survey: &Survey) -> Vec<Culprit> {
+fn culprits(survey: &ScanResults) -> Vec<Culprit> {
     verdict(survey).findings.iter().map(|finding| finding.culprit).collect()
 }
 
@@ -80,7 +80,7 @@ fn with_slow(slow: &[(u32, f64)], pair: Pair) -> f64 {
 }
 
 /// Two nodes that are slow everywhere, one that is slow only with others, and a slow link.
-pub fn large_faulty_fleet(seed: u64) -> Survey {
+pub fn large_faulty_fleet(seed: u64) -> ScanResults {
     scan(nodes(4096), false, seed, |_, pair| match pair {
         Pair(1000, 3095) => 310.0,
         Pair(77, 77) => 400.0,

@@ -11,6 +11,7 @@ use anyhow::Result;
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
 pub use self::host::Host;
+
 #[cfg(feature = "mpi")]
 pub use self::mpi::Mpi;
 use super::Device;

@@ -15,9 +15,8 @@ use anyhow::Result;
 use collectives::Address;
 use verifiable::{DataType, Op};
 
-pub use stream::Stream;
-
 use super::{Device, Layout};
+pub use stream::Stream;
 
 const WITHOUT_A_GPU: &str = "To run without a GPU, add --backend host.";
 
@@ -124,7 +123,7 @@ pub trait Driver: Send + Sync {
         _peers: &[[u64; 3]],
         _stream: Handle,
     ) -> Result<Box<dyn PeerKernels>> {
-        anyhow::bail!(crate::failure::usage("-D has no kernels for these GPUs; drop it"))
+        anyhow::bail!(records::failure::usage("-D has no kernels for these GPUs; drop it"))
     }
 }
 

@@ -1,0 +1,214 @@
+//! A limit, and the rows that it holds for.
+
+use std::fmt;
+
+use itertools::Itertools;
+use verifiable::{DataType, Op};
+
+use super::quantity::Limit;
+use super::sizes::Sizes;
+use super::tally::{Figures, Row, Spread, Tally, spoken};
+use super::verdict::{Finding, Outcome};
+use crate::record::{Case, Placement, Setup};
+use crate::text::counted;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rule {
+    pub(super) limit: Limit,
+    /// Without sizes, the limit is for the average.
+    pub(super) sizes: Option<Sizes>,
+    pub(super) scope: Scope,
+    /// Whether it is no miss when no run is in its scope.
+    pub(super) optional: bool,
+}
+
+/// What is left out holds for everything.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Scope {
+    pub collective: Option<&'static str>,
+    pub datatype: Option<DataType>,
+    pub op: Option<Op>,
+    pub placement: Option<Placement>,
+    pub ranks: Option<u32>,
+    pub nodes: Option<u32>,
+    pub device: Option<String>,
+}
+
+impl Scope {
+    pub fn covers_collective(&self, name: &str) -> bool {
+        self.collective.is_none_or(|collective| collective == name)
+    }
+
+    fn covers_case(&self, case: &Case) -> bool {
+        self.covers_collective(&case.collective)
+            && self.datatype.is_none_or(|datatype| datatype == case.datatype)
+            && self.op.is_none_or(|op| Some(op) == case.op)
+    }
+
+    /// The error names what the run would have to state for an answer.
+    fn covers_setup(&self, setup: &Setup) -> Result<bool, &'static str> {
+        let device = |wanted| setup.device.as_ref().map(|device| has_words(device, wanted));
+        let answers = [
+            ("rank count", self.ranks.map(|wanted| setup.ranks.map(|ranks| ranks == wanted))),
+            ("node count", self.nodes.map(|wanted| setup.nodes.map(|nodes| nodes == wanted))),
+            ("device", self.device.as_deref().map(device)),
+        ];
+        if answers.iter().any(|(_, answer)| *answer == Some(Some(false))) {
+            return Ok(false);
+        }
+        answers
+            .iter()
+            .find(|(_, answer)| *answer == Some(None))
+            .map_or(Ok(true), |(what, _)| Err(what))
+    }
+}
+
+/// Whole words, so that H20 is not found in H200.
+fn has_words(text: &str, wanted: &str) -> bool {
+    let spaced = |text: &str| {
+        let mut words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        format!(" {} ", words.join(" ").to_lowercase())
+    };
+    spaced(text).contains(&spaced(wanted))
+}
+
+impl Rule {
+    pub fn min_busbw(text: &str) -> Result<Self, String> {
+        Self::from_flag(text, Limit::min_busbw)
+    }
+
+    pub fn max_latency(text: &str) -> Result<Self, String> {
+        Self::from_flag(text, Limit::max_latency)
+    }
+
+    fn from_flag(text: &str, read: fn(&str) -> Result<Limit, String>) -> Result<Self, String> {
+        let (limit, sizes) = text.split_once('@').map_or((text, None), |(a, b)| (a, Some(b)));
+        let (limit, sizes) = (read(limit)?, sizes.map(str::parse).transpose()?);
+        Ok(Self { limit, sizes, scope: Scope::default(), optional: false })
+    }
+
+    /// Judges one collective of a run, unless that is outside the rule's scope.
+    pub(super) fn judge(&self, collective: &str, setup: &Setup, tally: &Tally) -> Option<Finding> {
+        let in_scope =
+            |row: &Row| &*row.case.collective == collective && self.scope.covers_case(&row.case);
+        let mut rows = tally.rows.iter().filter(|(row, _)| in_scope(row)).collect_vec();
+        if rows.is_empty() {
+            return None;
+        }
+        rows.retain(|(row, _)| self.scope.placement.is_none_or(|only| only == row.placement));
+        Some(match (self.scope.covers_setup(setup), self.sizes) {
+            (Ok(false), _) => return None,
+            (Err(what), _) => self.missed(format!("the run does not state its {what}")),
+            (Ok(true), _) if rows.is_empty() => {
+                self.missed(format!("no row of {collective} matches"))
+            }
+            (Ok(true), None) => self.judge_average(collective, &rows),
+            (Ok(true), Some(sizes)) => self.judge_rows(collective, sizes, setup.ranks, &rows),
+        })
+    }
+
+    fn judge_average(&self, collective: &str, rows: &[(&Row, &Figures)]) -> Finding {
+        let all = rows.iter().map(|(_, figures)| self.spread(figures)).reduce(Spread::merged);
+        match all.and_then(Spread::mean) {
+            Some(mean) => Finding::new(
+                Outcome::of(self.limit.allows(mean)),
+                self,
+                format!("{} ({collective})", self.limit.spell(mean)),
+            ),
+            None => self.missed(format!("a row of {collective} has no such figure")),
+        }
+    }
+
+    fn judge_rows(
+        &self,
+        collective: &str,
+        sizes: Sizes,
+        ranks: Option<u32>,
+        rows: &[(&Row, &Figures)],
+    ) -> Finding {
+        let shortfall =
+            |figures| self.worst(figures).map_or(f64::INFINITY, |it| self.limit.shortfall(it));
+        let mut chosen =
+            rows.iter().filter(|(row, _)| sizes.select(&row.case, ranks)).collect_vec();
+        chosen.sort_by(|a, b| shortfall(b.1).total_cmp(&shortfall(a.1)));
+        let cases = rows.iter().map(|(row, _)| &row.case).collect_vec();
+        let Some(&worst) = chosen.first() else {
+            let swept = cases.iter().map(|case| case.size).filter(|size| size.0 > 0);
+            let swept = match swept.minmax().into_option() {
+                Some((low, high)) if low == high => format!("only {low}"),
+                Some((low, high)) => format!("sizes from {low} to {high}"),
+                None => "only size 0".into(),
+            };
+            return self.missed(format!("no row matches; {collective} has {swept}"));
+        };
+        let is_miss = |figures| !self.worst(figures).is_some_and(|it| self.limit.allows(it));
+        let misses = chosen.iter().filter(|(_, figures)| is_miss(figures));
+        let misses = misses.map(|row| self.describe(row)).collect_vec();
+        if !misses.is_empty() {
+            return Finding::listing(Outcome::Missed, self, misses);
+        }
+        // Each type, op and root is a sweep of its own, and must hold the sizes by itself.
+        let sweeps = cases.chunk_by(|a, b| a.sweep() == b.sweep());
+        for sweep in sweeps {
+            let name = sweep[0].sweep();
+            if let Some(end) = sizes.end_beyond(sweep, ranks) {
+                return self.missed(format!("the sweep of {name} does not reach {end}"));
+            }
+            if !sweep.iter().any(|case| sizes.select(case, ranks)) {
+                return self.missed(format!("no row of {name} matches"));
+            }
+        }
+        Finding::new(Outcome::Passed, self, self.describe(worst))
+    }
+
+    fn spread(&self, figures: &Figures) -> Spread {
+        match self.limit {
+            Limit::MinBusbw { .. } => figures.busbw_gb_s,
+            Limit::MaxLatency { .. } => figures.time_us,
+        }
+    }
+
+    fn worst(&self, figures: &Figures) -> Option<f64> {
+        match self.limit {
+            Limit::MinBusbw { .. } => figures.busbw_gb_s.least(),
+            Limit::MaxLatency { .. } => figures.time_us.most(),
+        }
+    }
+
+    fn describe(&self, (row, figures): &(&Row, &Figures)) -> String {
+        match (self.worst(figures), self.spread(figures).count()) {
+            (None, _) => format!("no such figure ({row})"),
+            (Some(figure), 1) => format!("{} ({row})", self.limit.spell(figure)),
+            (Some(figure), repeats) => {
+                format!("{} ({row}, worst of {repeats})", self.limit.spell(figure))
+            }
+        }
+    }
+
+    fn missed(&self, why: String) -> Finding {
+        Finding::new(Outcome::Missed, self, why)
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.sizes {
+            Some(sizes) => write!(f, "{} {sizes}", self.limit)?,
+            None => write!(f, "average {}", self.limit)?,
+        }
+        let scope = &self.scope;
+        let parts = [
+            scope.collective.map(String::from),
+            scope.datatype.map(|datatype| datatype.name().into()),
+            scope.op.map(|op| op.name().into()),
+            scope.placement.map(spoken),
+            scope.ranks.map(|ranks| counted(ranks as usize, "rank")),
+            scope.nodes.map(|nodes| counted(nodes as usize, "node")),
+            scope.device.clone(),
+        ];
+        match parts.iter().flatten().join(", ") {
+            parts if parts.is_empty() => Ok(()),
+            parts => write!(f, " for {parts}"),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What a gate found.
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+
+use crate::failure::Status;
+use crate::text::{counted, printable};
+
+/// The gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    WrongData,
+    Missed,
+    /// Neither a pass nor a miss, but worth knowing.
+    Noted,
+    Passed,
+}
+
+impl Outcome {
+    pub fn of(passed: bool) -> Self {
+        if passed { Self::Passed } else { Self::Missed }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::WrongData => "WRONG",
+            Self::Missed => "MISS",
+            Self::Noted => "note",
+            Self::Passed => "pass",
+        }
+    }
+}
+
+/// One rule, held against one run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub outcome: Outcome,
+    /// Empty for a live run, and for what concerns all runs.
+    pub run: String,
+    /// With its limit.
+    pub rule: String,
+    /// The deciding figure, or why there is none.
+    pub found: String,
+    /// The other rows that fail, worst first.
+    pub others: Vec<String>,
+}
+
+impl Finding {
+    pub fn new(outcome: Outcome, rule: impl Display, found: impl Display) -> Self {
+        Self::listing(outcome, rule, vec![found.to_string()])
+    }
+
+    pub fn listing(outcome: Outcome, rule: impl Display, rows: Vec<String>) -> Self {
+        let mut rows = rows.iter().map(|row| printable(row));
+        let (rule, found) = (printable(&rule.to_string()), rows.next().unwrap_or_default());
+        Self { outcome, run: String::new(), rule, found, others: rows.collect() }
+    }
+
+    pub fn of_run(self, run: &str) -> Self {
+        Self { run: printable(run), ..self }
+    }
+
+    pub fn fails(&self) -> bool {
+        self.outcome <= Outcome::Missed
+    }
+
+    /// The deciding figure, and how many more fail.
+    pub fn summary(&self) -> String {
+        match self.others.len() {
+            0 => self.found.clone(),
+            more => format!("{}, and {more} more", self.found),
+        }
+    }
+
+    pub fn sentence(&self) -> String {
+        let run = if self.run.is_empty() { String::new() } else { format!("{}: ", self.run) };
+        format!("{run}{}: {}", self.rule, self.summary())
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    findings: Vec<Finding>,
+    has_rules: bool,
+}
+
+impl Verdict {
+    const MOST_LINES: usize = 40;
+
+    pub fn new(mut findings: Vec<Finding>, has_rules: bool) -> Self {
+        findings.sort_by_key(|finding| finding.outcome);
+        Self { findings, has_rules }
+    }
+
+    pub fn status(&self) -> Status {
+        match self.findings.first().map(|finding| finding.outcome) {
+            Some(Outcome::WrongData) => Status::WrongData,
+            Some(Outcome::Missed) | None => Status::GateMissed,
+            Some(Outcome::Noted | Outcome::Passed) => Status::Passed,
+        }
+    }
+
+    pub fn has_rules(&self) -> bool {
+        self.has_rules
+    }
+
+    /// The gravest first.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    pub fn has_several_runs(&self) -> bool {
+        !self.findings.iter().map(|finding| &finding.run).filter(|run| !run.is_empty()).all_equal()
+    }
+
+    pub fn headline(&self) -> String {
+        let judged = self.findings.iter().filter(|finding| finding.outcome != Outcome::Noted);
+        let checks = counted(judged.count(), "check");
+        let failed = self.findings.iter().filter(|finding| finding.fails()).count();
+        match self.status() {
+            Status::Passed if self.has_rules => format!("Gate passed: {checks}"),
+            Status::Passed => format!("Passed {checks}; no limit for speed was set"),
+            Status::WrongData => format!("Wrong data: {failed} of {checks} failed"),
+            _ => format!("Gate missed: {failed} of {checks} failed"),
+        }
+    }
+
+    /// The headline, then the gravest findings under the names of their runs.
+    pub fn lines(&self) -> Vec<String> {
+        let (shown, rest) = self.findings.split_at(self.findings.len().min(Self::MOST_LINES));
+        let mut lines = vec![self.headline()];
+        let runs = shown.iter().map(|finding| &finding.run).unique();
+        for run in runs {
+            let indent = if run.is_empty() { "" } else { "  " };
+            lines.extend((!run.is_empty()).then(|| format!("{run}:")));
+            lines.extend(shown.iter().filter(|finding| finding.run == *run).map(|finding| {
+                format!(
+                    "{indent}{:5} {}: {}",
+                    finding.outcome.word(),
+                    finding.rule,
+                    finding.summary()
+                )
+            }));
+        }
+        if !rest.is_empty() {
+            let counts = rest.iter().map(|finding| finding.outcome.word()).dedup_with_count();
+            let counts = counts.map(|(count, word)| format!("{count} {word}")).join(", ");
+            lines.push(format!("and more: {counts}"));
+        }
+        lines
+    }
+}

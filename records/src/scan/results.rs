@@ -1,0 +1,227 @@
+//! All that a scan measured. The verdict, live or from a file, follows from this alone.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::record::End;
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UnitKind {
+    /// All the ranks of a host
+    Node,
+    /// One rank, with its device
+    #[default]
+    Rank,
+}
+
+impl UnitKind {
+    pub fn noun(self) -> &'static str {
+        if self == Self::Node { "node" } else { "rank" }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unit {
+    pub host: String,
+    pub ranks: u32,
+    /// Only a rank has one.
+    pub device: Option<usize>,
+}
+
+/// Two units, the lower first; or one unit twice, when it is tested alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Pair(pub u32, pub u32);
+
+impl Pair {
+    pub fn of(a: u32, b: u32) -> Self {
+        Self(a.min(b), a.max(b))
+    }
+
+    pub fn is_alone(self) -> bool {
+        self.0 == self.1
+    }
+
+    pub fn units(self) -> impl Iterator<Item = u32> + Clone {
+        [self.0, self.1].into_iter().take(if self.is_alone() { 1 } else { 2 })
+    }
+
+    pub fn other(self, unit: u32) -> u32 {
+        self.0 + self.1 - unit
+    }
+}
+
+/// Which hardware a test goes through. A unit can be sound on one path and faulty on another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Path {
+    Alone,
+    InsideNode,
+    AcrossNodes,
+}
+
+/// Only tests of one class can be expected to be equally fast.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Class {
+    pub path: Path,
+    /// The rank counts of the two units, the lower first.
+    pub ranks: (u32, u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Screen,
+    Retest,
+    /// A sound pair that runs beside retests, to show what the moment allows.
+    Control,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Figures {
+    /// Of the best iteration but for the luckiest eighth. Each lasts as long as its slowest rank.
+    pub busbw_gb_s: f64,
+    pub time_us: f64,
+    pub median_us: f64,
+    pub wrong: u64,
+}
+
+impl Figures {
+    /// Of the median iteration.
+    pub fn usual_busbw(&self) -> f64 {
+        self.busbw_gb_s * self.time_us / self.median_us
+    }
+}
+
+/// The gravest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    WrongData,
+    Hung,
+    Error,
+    Slow,
+}
+
+/// Why a test did not finish. Its units take no further part.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Halt {
+    pub fault: Fault,
+    /// The unit that the other was waiting for.
+    pub late: Option<u32>,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Test {
+    pub round: u32,
+    pub pair: Pair,
+    pub purpose: Purpose,
+    pub figures: Option<Figures>,
+    pub halt: Option<Box<Halt>>,
+}
+
+/// What every test of a scan has in common.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conditions {
+    pub kind: UnitKind,
+    /// Such as `all_reduce 256M float sum`.
+    pub case: String,
+    pub min_busbw: Option<f64>,
+    pub backend: String,
+    pub library: String,
+    pub device: String,
+    pub shared_device: bool,
+    pub injected: String,
+    pub run_id: String,
+}
+
+impl fmt::Display for Conditions {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let injected = (!self.injected.is_empty()).then(|| format!("injected {}", self.injected));
+        let parts = [&self.case, &self.library, &self.device].into_iter().chain(&injected);
+        f.write_str(&printable(&parts.format(", ").to_string()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScanResults {
+    pub conditions: Conditions,
+    pub units: Vec<Unit>,
+    pub tests: Vec<Test>,
+    pub end: End,
+}
+
+impl ScanResults {
+    pub fn unit(&self, unit: u32) -> &Unit {
+        &self.units[unit as usize]
+    }
+
+    pub fn count(&self) -> u32 {
+        self.units.len() as u32
+    }
+
+    pub fn rounds(&self) -> u32 {
+        self.tests.last().map_or(0, |test| test.round)
+    }
+
+    pub fn class(&self, pair: Pair) -> Class {
+        let (a, b) = (self.unit(pair.0), self.unit(pair.1));
+        let path = match (pair.is_alone(), a.host == b.host) {
+            (true, _) => Path::Alone,
+            (_, true) => Path::InsideNode,
+            _ => Path::AcrossNodes,
+        };
+        Class { path, ranks: (a.ranks.min(b.ranks), a.ranks.max(b.ranks)) }
+    }
+
+    pub fn units_by_host(&self) -> HashMap<&str, Vec<u32>> {
+        (0..self.count()).into_group_map_by(|&unit| self.unit(unit).host.as_str())
+    }
+
+    /// Short enough for an axis.
+    pub fn label(&self, unit: u32) -> String {
+        match self.conditions.kind {
+            UnitKind::Node => printable(&self.unit(unit).host),
+            UnitKind::Rank => unit.to_string(),
+        }
+    }
+
+    pub fn name(&self, unit: u32) -> String {
+        let Unit { host, device, .. } = self.unit(unit);
+        let name = format!("{} {}", self.conditions.kind.noun(), self.label(unit));
+        device.map_or(name.clone(), |device| {
+            format!("{name} (host {}, device {device})", printable(host))
+        })
+    }
+
+    pub fn name_pair(&self, pair: Pair) -> String {
+        pair.units().map(|unit| self.name(unit)).join(" and ")
+    }
+
+    /// Stays short however many there are.
+    pub fn name_all(&self, units: &[u32]) -> String {
+        const MOST_NAMED: usize = 8;
+        if self.conditions.kind == UnitKind::Rank {
+            return crate::units::rank_list(units.iter().copied());
+        }
+        let named = units.iter().take(MOST_NAMED).map(|&unit| self.label(unit)).join(", ");
+        match units.len() {
+            1 => format!("node {named}"),
+            ..=MOST_NAMED => format!("nodes {named}"),
+            all => format!("nodes {named} and {} more", all - MOST_NAMED),
+        }
+    }
+
+    pub fn describe(&self, class: Class) -> String {
+        match (class.path, self.conditions.kind, class.ranks) {
+            (Path::Alone, _, (ranks, _)) => format!("nodes of {ranks} ranks alone"),
+            (Path::InsideNode, ..) => "pairs inside a node".into(),
+            (_, UnitKind::Rank, _) | (_, _, (1, 1)) => "pairs across nodes".into(),
+            (_, _, (a, b)) => format!("pairs of nodes with {a} and {b} ranks"),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! `--per-rank`: each rank's times, and who keeps the others waiting.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use anyhow::Result;
+use itertools::{Itertools, izip};
+use records::failure::explain;
+
+use super::{Row, Sink, Totals, print};
+use crate::backend::MemoryUse;
+use crate::roster::Roster;
+
+/// A rank is late if it trails the median rank by both of these.
+const LATE_US: f64 = 200.0;
+const LATE_SHARE_OF_TIME: f64 = 0.1;
+/// It is a straggler if it is late this often.
+const CONSISTENTLY: f64 = 0.75;
+
+#[derive(Clone, Default)]
+struct Sums {
+    time_us: f64,
+    lateness_us: f64,
+    times_late: f64,
+}
+
+pub struct Stragglers {
+    roster: Arc<Roster>,
+    ranks: Vec<Sums>,
+}
+
+impl Stragglers {
+    pub fn new(roster: Arc<Roster>) -> Self {
+        Self { ranks: vec![Sums::default(); roster.members.len()], roster }
+    }
+}
+
+impl Sink for Stragglers {
+    fn row(&mut self, row: &Row) -> Result<()> {
+        for figures in &row.figures {
+            let mut lateness = figures.lateness_us.clone();
+            let median =
+                *lateness.select_nth_unstable_by((self.ranks.len() - 1) / 2, f64::total_cmp).1;
+            let allowed =
+                LATE_US.max(LATE_SHARE_OF_TIME * figures.record.time_us.unwrap_or_default());
+            for (sums, time, lateness) in
+                izip!(&mut self.ranks, &figures.record.rank_times_us, &figures.lateness_us)
+            {
+                sums.time_us += time;
+                sums.lateness_us += lateness;
+                sums.times_late += f64::from(lateness - median > allowed);
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(&mut self, totals: &Totals, _: Option<MemoryUse>) -> Result<()> {
+        let (ranks, figures) = (
+            std::mem::replace(self, Self::new(self.roster.clone())).ranks,
+            totals.figures.max(1) as f64,
+        );
+        let mut text = String::from(
+            "#\n# Each rank's mean time per operation, its mean arrival after a common start, and how often it was late\n",
+        );
+        for (member, sums) in self.roster.members.iter().zip(&ranks) {
+            let [time, arrival, late] =
+                [sums.time_us, sums.lateness_us, 100.0 * sums.times_late].map(|sum| sum / figures);
+            writeln!(
+                text,
+                "#  rank={} host={} device={} time_us={time:.2} arrival_us={arrival:.2} late={late:.0}%",
+                member.rank, member.host, member.device.index
+            )?;
+        }
+        let slow = ranks
+            .iter()
+            .positions(|sums| sums.times_late >= CONSISTENTLY * figures)
+            .map(|rank| rank as u32)
+            .collect_vec();
+        if !slow.is_empty() {
+            explain(&format!("consistently slow to arrive: {}", self.roster.name(&slow)));
+        }
+        print(&text)
+    }
+}

@@ -1,0 +1,230 @@
+//! The table on standard output. Health checks scrape it, so its words and spaces are nccl-tests'.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use anyhow::Result;
+use collectives::Collective;
+use records::units::Bytes;
+
+use super::iterations::Iterations;
+use super::numbers::{self, fitted};
+use super::{Figures, Heading, Row, Sink, Totals, print};
+use crate::backend::MemoryUse;
+use crate::plan::Blocking;
+use crate::roster::Member;
+
+pub struct Table {
+    heading: Arc<Heading>,
+    program: String,
+}
+
+impl Table {
+    pub fn new(heading: Arc<Heading>) -> Self {
+        Self { heading, program: String::new() }
+    }
+
+    fn preamble(&self, max: Bytes) -> Result<String> {
+        let Heading { plan, setup, library, roster } = &*self.heading;
+        let (sweep, ranks, method) =
+            (&plan.options.sweep, &plan.options.ranks, &plan.options.method);
+        let mut text = String::new();
+        let code = library.nccl_code.map_or(String::new(), |code| format!(" nccl-library={code}"));
+        let (version, backend) =
+            (env!("CARGO_PKG_VERSION"), setup.backend.as_deref().unwrap_or_default());
+        writeln!(
+            text,
+            "# nccl-tests version 2.19.6-compatible busbw={version} backend={backend}{code} library={}-{}",
+            library.name, library.version
+        )?;
+        writeln!(text, "# Collective test starting: {}", self.program)?;
+        let step = if sweep.factor > 1 {
+            format!("{}(factor)", sweep.factor)
+        } else {
+            format!("{}(bytes)", sweep.increment.0)
+        };
+        writeln!(
+            text,
+            "# nThread {} nGpus {} minBytes {} maxBytes {} step: {step} warmup iters: {} iters: {} agg iters: {} validation: {} graph: {} unalign: {}",
+            ranks.threads,
+            ranks.per_thread,
+            sweep.min.0,
+            sweep.max.0,
+            method.warmup,
+            method.iterations,
+            method.aggregated,
+            method.checks,
+            method.graph_launches,
+            method.unalign
+        )?;
+        text += match method.blocking {
+            Blocking::Never => "",
+            Blocking::WaitAndBarrier => {
+                "# Blocking Enabled: wait and barrier after each inner iteration (-m) \n"
+            }
+            Blocking::Wait => {
+                "# Blocking Enabled: wait after each inner iteration (-m), no barrier \n"
+            }
+            Blocking::UntimedBarrier => {
+                "# Blocking Enabled: wait and barrier after each outer iteration (-n); time excludes barrier \n"
+            }
+        };
+        if method.per_iteration {
+            let skipped = method.skipped_iterations;
+            let skips = if skipped > 0 {
+                format!("; summary skips first {skipped} iterations")
+            } else {
+                String::new()
+            };
+            writeln!(
+                text,
+                "# Per-Iteration Report: CUDA event timing; i_* uses max over process rows{skips} "
+            )?;
+        }
+        if ranks.parallel_init {
+            writeln!(
+                text,
+                "# Parallel Init Enabled: threads call into NcclInitRank concurrently "
+            )?;
+        }
+        writeln!(text, "# Run id: {}", setup.run_id)?;
+        if let Some(file) = &library.file {
+            writeln!(text, "# Library file: {}", file.display())?;
+        }
+        if let Some(file) = &plan.options.output.json {
+            writeln!(text, "# Writing JSON output to {}", file.display())?;
+        }
+        if !setup.injected.is_empty() {
+            writeln!(text, "# Injected faults: {}", setup.injected)?;
+        }
+        if setup.shared_device == Some(true) {
+            writeln!(
+                text,
+                "# Shared device: several ranks use one GPU, so these are not fabric figures"
+            )?;
+        }
+        writeln!(text, "#\n# Using devices")?;
+        for Member { rank, group, host, pid, device, .. } in &roster.members {
+            writeln!(
+                text,
+                "#  Rank {rank:2} Group {group:2} Pid {pid:6} on {host:>10} device {:2} [{}] {}",
+                device.index, device.bus, device.model
+            )?;
+        }
+        if max < sweep.max {
+            writeln!(text, "#\n# Reducing maxBytes to {} due to memory limitation", max.0)?;
+        }
+        Ok(text)
+    }
+
+    fn header(&self) -> String {
+        let options = &self.heading.plan.options;
+        let (per_iteration, timestamps) = (options.method.per_iteration, options.output.timestamps);
+        let line = |[size, count, datatype, op, root]: [&str; 5],
+                    [time, algbw, busbw, wrong]: [&str; 4],
+                    iterations: [&str; 4],
+                    stamp: &str| {
+            let iterations = iterations
+                .map(|word| if per_iteration { format!("  {word:>7}") } else { String::new() })
+                .concat();
+            let half = format!("  {time:>7}  {algbw:>6}  {busbw:>6}  {wrong:>6}{iterations}");
+            let stamp = if timestamps { format!("{stamp:>19}") } else { String::new() };
+            format!(
+                "# {size:>10}  {count:>12}  {datatype:>8}  {op:>6}  {root:>6}{half}{half} {stamp}\n"
+            )
+        };
+        let placements = match per_iteration {
+            true => format!(
+                "#{:65}out-of-place (+ per-iteration){:32}in-place (+ per-iteration)",
+                "", ""
+            ),
+            false => format!("#{:62}out-of-place{:23}in-place{:10}", "", "", ""),
+        };
+        let time = if options.output.cpu_time { "cputime" } else { "time" };
+        let names = line(
+            ["size", "count", "type", "redop", "root"],
+            [time, "algbw", "busbw", "#wrong"],
+            ["i_min", "i_max", "i_p99", "i_cv%"],
+            "timestamp",
+        );
+        let units = line(
+            ["(B)", "(elements)", "", "", ""],
+            ["(us)", "(GB/s)", "(GB/s)", ""],
+            ["(us)", "(us)", "(us)", "(%)"],
+            "%Y-%m-%d %H:%M:%S",
+        );
+        format!("#\n{placements}\n{names}{units}")
+    }
+
+    fn half_row(&self, figures: &Figures) -> String {
+        let record = &figures.record;
+        let time = record.cpu_time_us.or(record.time_us).unwrap_or_default();
+        let wrong = record.wrong.map_or("  N/A".into(), |wrong| format!("{wrong:6}"));
+        let iterations = Iterations::new(
+            &figures.iterations_of_processes,
+            self.heading.plan.options.method.skipped_iterations,
+        );
+        let iterations =
+            iterations.iter().flat_map(|all| [all.min_us, all.max_us, all.p99_us, all.cv_pct]);
+        let cells =
+            [fitted(time, 7), fitted(record.algbw_gb_s, 6), fitted(record.busbw_gb_s, 6), wrong];
+        cells
+            .into_iter()
+            .chain(iterations.map(|value| fitted(value, 7)))
+            .map(|cell| format!("  {cell}"))
+            .collect()
+    }
+}
+
+impl Sink for Table {
+    fn begin(&mut self, collective: &'static dyn Collective, max: Bytes) -> Result<()> {
+        self.program = format!("{}_perf", collective.name());
+        print(&(self.preamble(max)? + &self.header()))
+    }
+
+    fn row(&mut self, row: &Row) -> Result<()> {
+        let [out_of_place, in_place] = &row.figures;
+        let case = &in_place.record.case;
+        let stamp =
+            in_place.record.measured_at.filter(|_| self.heading.plan.options.output.timestamps);
+        print(&format!(
+            "{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}{}\n",
+            case.size.0,
+            case.count,
+            case.datatype.name(),
+            case.op_name(),
+            case.root_or_minus_one(),
+            self.half_row(out_of_place),
+            self.half_row(in_place),
+            stamp.map_or(String::new(), |time| format!("  {}", numbers::timestamp(time)))
+        ))
+    }
+
+    fn conclude(&mut self, totals: &Totals, memory: Option<MemoryUse>) -> Result<()> {
+        let word = |is_good| if is_good { "OK" } else { "FAILED" };
+        let mut text = String::new();
+        writeln!(
+            text,
+            "# Out of bounds values : {} {}",
+            totals.failed_checks,
+            word(totals.failed_checks == 0)
+        )?;
+        let speed = totals.is_fast_enough(&self.heading.plan).map_or("", word);
+        writeln!(
+            text,
+            "# Avg bus bandwidth    : {} {speed}",
+            numbers::six_digits(totals.average())
+        )?;
+        writeln!(text, "#\n# Collective test concluded: {}", self.program)?;
+        if let Some(MemoryUse { communicator, buffers, operations }) = memory {
+            let [total, communicator, buffers, operations] =
+                [communicator + buffers + operations, communicator, buffers, operations]
+                    .map(numbers::memory);
+            writeln!(
+                text,
+                "# GPU memory usage     : Initialization {communicator} | User-Allocated {buffers} | Collective {operations} | Total  {total}"
+            )?;
+        }
+        print(&text)
+    }
+}

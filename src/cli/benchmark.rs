@@ -1,0 +1,90 @@
+//! The `*_perf` binaries, and `busbw run`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use collectives::Collective;
+use itertools::Itertools;
+use records::failure::{Failure, Status, exit_code};
+
+use crate::bench::output::announce_failure;
+use crate::harness;
+use crate::plan::{Options, Plan, Selection};
+use crate::session::Session;
+
+/// The command line of one collective's binary.
+pub fn command(collective: &dyn Collective) -> Command {
+    let name = format!("{}_perf", collective.name());
+    let examples = format!(
+        "Examples:\n  \
+         {name} -b 8 -e 8G -f 2 -g 8                   eight GPUs of one machine\n  \
+         mpirun -np 16 {name} -b 8 -e 8G -f 2          one process for each GPU\n  \
+         {name} --backend host -g 4 -b 8 -e 16M -f 2   no GPU at all\n  \
+         {name} -g 8 -b 8G -e 8G --min-busbw 400       a performance gate\n\n\
+         Exit status: 0 passed, 1 could not run, 2 usage, 3 wrong data, 4 gate missed, 5 timed out, 128 + signal."
+    );
+    // -V is nccl-tests' CTA count.
+    let version =
+        Arg::new("version").long("version").action(ArgAction::Version).help("Print version");
+    Options::augment_args(Command::new(name).arg(version))
+        .version(env!("CARGO_PKG_VERSION"))
+        .disable_version_flag(true)
+        .about(format!("Times {} over a sweep of sizes, and checks its results", collective.name()))
+        .after_help(examples)
+}
+
+/// A script that runs a benchmark looks for `Test failure` after any failure, a bad flag included.
+pub(super) fn matches_or_exit(command: Command, is_benchmark: bool) -> ArgMatches {
+    command.try_get_matches().unwrap_or_else(|error| {
+        if error.use_stderr() && is_benchmark {
+            announce_failure(&Failure::new(Status::Usage, "a mistake in the flags"));
+        }
+        error.exit()
+    })
+}
+
+pub fn main(collective: &'static dyn Collective) -> ExitCode {
+    let options = Options::from_arg_matches(&matches_or_exit(command(collective), true))
+        .expect("they are its own flags");
+    exit_code(Session::run(Plan::new(Selection::Binary(collective), options), harness::benchmark))
+}
+
+#[derive(Args)]
+#[command(args_override_self = true, infer_long_args = true)]
+pub struct Run {
+    /// Which to run [default: all that the rank count allows]
+    #[arg(value_name = "COLLECTIVE", value_parser = collective_named)]
+    collectives: Vec<&'static str>,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+fn collective_named(name: &str) -> Result<&'static str, String> {
+    let known = || collectives::ALL.iter().map(|collective| collective.name()).join(", ");
+    collectives::by_name(name)
+        .map(Collective::name)
+        .ok_or_else(|| format!("expected one of {}", known()))
+}
+
+impl Run {
+    pub fn run(self) -> Result<Status> {
+        let named =
+            self.collectives.into_iter().unique().filter_map(collectives::by_name).collect_vec();
+        let selection = if named.is_empty() { Selection::Every } else { Selection::Named(named) };
+        Session::run(Plan::new(selection, self.options), harness::benchmark)
+    }
+}
+
+#[cfg(test)]
+pub fn options_from(flags: &str) -> Options {
+    let words = ["all_reduce_perf"].into_iter().chain(flags.split_whitespace());
+    Options::from_arg_matches(&command(&collectives::AllReduce).get_matches_from(words)).unwrap()
+}
+
+#[test]
+fn the_manual_shows_the_current_help() {
+    let help = command(&collectives::AllReduce).term_width(100).render_help().to_string();
+    assert!(include_str!("../../docs/options.md").contains(&help), "paste this there:\n{help}");
+}

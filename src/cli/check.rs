@@ -1,0 +1,40 @@
+//! `busbw check`.
+
+use anyhow::Result;
+use records::failure::Status;
+use records::formats::overlap::refuse_overwrites;
+use records::gate::Gate;
+use records::inputs::Inputs;
+use records::text::print;
+
+use super::gate::GateOptions;
+use super::inputs::InputOptions;
+
+#[derive(clap::Args)]
+pub struct Check {
+    #[command(flatten)]
+    inputs: InputOptions,
+
+    #[command(flatten)]
+    gate: GateOptions,
+}
+
+impl Check {
+    pub fn run(self) -> Result<Status> {
+        let inputs = Inputs::from(self.inputs);
+        let spec = self.gate.spec();
+        refuse_overwrites(&inputs.files, spec.outputs())?;
+        let gate = Gate::prepare(&spec, inputs.collective.as_deref())?;
+        let (_, verdict) = gate.judge_saved(inputs.read())?;
+        announce(&verdict.lines(), verdict.status())
+    }
+}
+
+pub(super) fn announce(lines: &[String], status: Status) -> Result<Status> {
+    let written = print(&(lines.join("\n") + "\n"));
+    // A closed pipe must not hide a miss.
+    if status == Status::Passed {
+        written?;
+    }
+    Ok(status)
+}

@@ -1,0 +1,89 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use records::failure::{Status, usage};
+use records::formats::overlap::refuse_overwrites;
+use records::gate::{Gate, GateSpec};
+use records::inputs::Inputs;
+use records::scan::evidence::Evidence;
+use records::scan::verdict::Verdict;
+
+use super::check::announce;
+use super::gate::GateOptions;
+use super::inputs::InputOptions;
+use super::plot::{PlotOptions, write};
+use crate::render::report;
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// The page to write, ending in .html
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    options: PlotOptions,
+
+    #[command(flatten)]
+    inputs: InputOptions,
+
+    #[command(flatten)]
+    gate: GateOptions,
+}
+
+impl Report {
+    pub fn run(self) -> Result<Status> {
+        // Also keeps `-o *.log` from costing the first log.
+        let suffix = self.output.extension().unwrap_or_default().to_ascii_lowercase();
+        if suffix != "html" && suffix != "htm" {
+            return Err(usage(format!("-o {} must end in .html", self.output.display())));
+        }
+        let inputs = Inputs::from(self.inputs);
+        let gate = self.gate.spec();
+        refuse_overwrites(
+            inputs.files.iter().map(PathBuf::as_path).chain(gate.inputs()),
+            gate.outputs().into_iter().chain([self.output.as_path()]),
+        )?;
+        let judged = judge(&inputs, &gate, &self.options);
+        let page = match &judged {
+            Ok((page, ..)) => page,
+            // Or the page of an earlier pass would stand for this attempt.
+            Err(error) => &report::render_failure(&format!("{error:#}")),
+        };
+        write(&self.output, page.as_bytes())?;
+        let (_, lines, status) = judged?;
+        announce(&lines, status)
+    }
+}
+
+/// The page, the verdict in words, and its status.
+fn judge(
+    inputs: &Inputs,
+    gate: &GateSpec,
+    options: &PlotOptions,
+) -> Result<(String, Vec<String>, Status)> {
+    let (runs, results) = match inputs.read_with_scan() {
+        Ok((runs, results)) => (Ok(runs), results),
+        Err(error) => (Err(error), None),
+    };
+    let evidence = results.as_ref().map(Evidence::of);
+    let scan = evidence.as_ref().map(|evidence| (evidence, Verdict::of(evidence)));
+    if let Some((evidence, verdict)) = &scan
+        && runs.as_ref().is_ok_and(Vec::is_empty)
+    {
+        if !gate.is_empty() || *options != PlotOptions::default() {
+            return Err(usage(
+                "gates and plot flags apply to runs, and this is a scan; drop them, or add a run's file",
+            ));
+        }
+        return Ok((report::render_scan(evidence, verdict)?, verdict.lines(), verdict.status()));
+    }
+    let (runs, gated) = Gate::prepare(gate, inputs.collective.as_deref())?.judge_saved(runs)?;
+    let scan = scan.as_ref().map(|(evidence, verdict)| (*evidence, verdict));
+    let page = report::render(&runs, &gated, options.spec(), scan)?;
+    let lines = gated.lines().into_iter().chain(scan.into_iter().flat_map(|(_, it)| it.lines()));
+    let status = match (gated.status(), scan.map(|(_, verdict)| verdict.status())) {
+        (Status::WrongData, _) => Status::WrongData,
+        (status, None | Some(Status::Passed)) | (_, Some(status)) => status,
+    };
+    Ok((page, lines.collect(), status))
+}

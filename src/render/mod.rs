@@ -1,0 +1,4 @@
+//! Results as pictures and pages.
+
+pub mod plot;
+pub mod report;
