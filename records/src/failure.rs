@@ -9,7 +9,7 @@ use signal_hook::consts::SIGPIPE;
 
 use crate::record::End;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Status {
     Passed,
     CouldNotRun,

@@ -14,3 +14,4 @@ pub mod scan;
 pub mod text;
 pub mod tuning;
 pub mod units;
+pub mod verdict;

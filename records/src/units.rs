@@ -54,6 +54,11 @@ impl fmt::Display for Bytes {
     }
 }
 
+/// At least three digits, since a slow link may carry next to nothing.
+pub fn rate(gb_s: f64) -> String {
+    format!("{gb_s:.*}", (2.0 - gb_s.log10().floor()).clamp(0.0, 6.0) as usize)
+}
+
 /// Writes rising ranks as `rank 4` or `ranks 0-3, 7`, and stays short however many there are.
 pub fn rank_list(ranks: impl IntoIterator<Item = u32>) -> String {
     const MOST_RANGES: usize = 12;

@@ -6,6 +6,7 @@ use records::formats::overlap::refuse_overwrites;
 use records::gate::Gate;
 use records::inputs::Inputs;
 use records::text::print;
+use records::verdict::decide;
 
 use super::gate::GateOptions;
 use super::inputs::InputOptions;
@@ -26,7 +27,7 @@ impl Check {
         refuse_overwrites(&inputs.files, spec.outputs())?;
         let gate = Gate::prepare(&spec, inputs.collective.as_deref())?;
         let (_, verdict) = gate.judge_saved(inputs.read())?;
-        announce(&verdict.lines(), verdict.status())
+        announce(&verdict.lines(), decide(verdict.outcomes()))
     }
 }
 

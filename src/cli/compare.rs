@@ -1,12 +1,12 @@
-use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use records::compare::Comparison;
 use records::failure::Status;
 use records::gate::Tolerance;
-use records::gate::verdict::Outcome;
 use records::inputs::Inputs;
+use records::text::print;
+use records::verdict::decide;
 
 use super::check::announce;
 use super::inputs::known_collective;
@@ -48,24 +48,15 @@ impl Compare {
         };
         let (old, new) = (read(self.old_file, self.old)?, read(self.new_file, self.new)?);
         let comparison = Comparison::of(&old, &new);
-        let mut out = std::io::stdout();
-        let written = out.write_all(comparison.to_string().as_bytes());
+        let written = print(&comparison.to_string());
         if let Some(tolerance) = self.tolerance {
             let verdict = comparison.verdict(tolerance);
-            return announce(&verdict.lines(), verdict.status());
+            return announce(&verdict.lines(), decide(verdict.outcomes()));
         }
         written?;
-        let caveats = comparison.caveats();
-        for caveat in &caveats {
-            writeln!(out, "Note: {}", caveat.sentence())?;
+        for caveat in comparison.caveats() {
+            print(&format!("Note: {}\n", caveat.sentence()))?;
         }
-        if caveats.iter().any(|caveat| caveat.outcome == Outcome::WrongData) {
-            return Ok(Status::WrongData);
-        }
-        ensure!(
-            !comparison.sweeps.is_empty(),
-            "the two sides share no timed case; run both with the same collective, type and sizes"
-        );
-        Ok(Status::Passed)
+        Ok(decide([comparison.outcome_without_gate()?]))
     }
 }

@@ -38,7 +38,7 @@ enum Command {
     /// Draw bus bandwidth and latency against size
     Plot(plot::Plot),
     /// Write one HTML page with the verdict, the set-up, plots and tables
-    Report(report::Report),
+    Report(report::ReportArgs),
     Convert(convert::Convert),
 }
 

@@ -8,7 +8,7 @@ use records::gate::tally::spoken;
 use records::inputs::Inputs;
 use records::record::Placement;
 use records::scan::evidence::Evidence;
-use records::scan::verdict::Verdict;
+use records::scan::verdict::ScanVerdict;
 
 use super::inputs::InputOptions;
 use crate::render::plot::PlotSpec;
@@ -68,7 +68,7 @@ impl Plot {
                 ));
             }
             let evidence = Evidence::of(&survey);
-            let picture = format.render(&HeatMap::new(&evidence, &Verdict::of(&evidence)))?;
+            let picture = format.render(&HeatMap::new(&evidence, &ScanVerdict::of(&evidence)))?;
             return write(&self.output, &picture).map(|()| Status::Passed);
         }
         for (_, name) in runs.iter().zip(run_names(&runs)).filter(|(run, _)| run.records.is_empty())

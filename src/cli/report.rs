@@ -6,7 +6,8 @@ use records::formats::overlap::refuse_overwrites;
 use records::gate::{Gate, GateSpec};
 use records::inputs::Inputs;
 use records::scan::evidence::Evidence;
-use records::scan::verdict::Verdict;
+use records::scan::verdict::ScanVerdict;
+use records::verdict::decide;
 
 use super::check::announce;
 use super::gate::GateOptions;
@@ -15,7 +16,7 @@ use super::plot::{PlotOptions, write};
 use crate::render::report;
 
 #[derive(clap::Args)]
-pub struct Report {
+pub struct ReportArgs {
     /// The page to write, ending in .html
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -30,7 +31,7 @@ pub struct Report {
     gate: GateOptions,
 }
 
-impl Report {
+impl ReportArgs {
     pub fn run(self) -> Result<Status> {
         // Also keeps `-o *.log` from costing the first log.
         let suffix = self.output.extension().unwrap_or_default().to_ascii_lowercase();
@@ -66,7 +67,7 @@ fn judge(
         Err(error) => (Err(error), None),
     };
     let evidence = results.as_ref().map(Evidence::of);
-    let scan = evidence.as_ref().map(|evidence| (evidence, Verdict::of(evidence)));
+    let scan = evidence.as_ref().map(|evidence| (evidence, ScanVerdict::of(evidence)));
     if let Some((evidence, verdict)) = &scan
         && runs.as_ref().is_ok_and(Vec::is_empty)
     {
@@ -75,15 +76,20 @@ fn judge(
                 "gates and plot flags apply to runs, and this is a scan; drop them, or add a run's file",
             ));
         }
-        return Ok((report::render_scan(evidence, verdict)?, verdict.lines(), verdict.status()));
+        return Ok((
+            report::render_scan(evidence, verdict)?,
+            verdict.lines(),
+            decide(verdict.outcomes()),
+        ));
     }
     let (runs, gated) = Gate::prepare(gate, inputs.collective.as_deref())?.judge_saved(runs)?;
     let scan = scan.as_ref().map(|(evidence, verdict)| (*evidence, verdict));
     let page = report::render(&runs, &gated, options.spec(), scan)?;
-    let lines = gated.lines().into_iter().chain(scan.into_iter().flat_map(|(_, it)| it.lines()));
-    let status = match (gated.status(), scan.map(|(_, verdict)| verdict.status())) {
-        (Status::WrongData, _) => Status::WrongData,
-        (status, None | Some(Status::Passed)) | (_, Some(status)) => status,
-    };
-    Ok((page, lines.collect(), status))
+    let mut lines = gated.lines();
+    let mut outcomes: Vec<_> = gated.outcomes().collect();
+    if let Some((_, verdict)) = scan {
+        lines.extend(verdict.lines());
+        outcomes.extend(verdict.outcomes());
+    }
+    Ok((page, lines, decide(outcomes)))
 }

@@ -9,12 +9,12 @@ mod probe;
 mod report;
 mod settings;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use records::failure::Status;
+use records::text::print;
 use report::Report;
 
 use crate::backend::gpu::Vendor;
@@ -92,10 +92,6 @@ fn conclude(request: &Request, reports: &[Report]) -> Result<Status> {
     let verb = if can_run { "can" } else { "cannot" };
     print(&format!("{text}\n{subject} {verb} run --backend {}.\n", spelling(&request.backend)))?;
     Ok(if can_run { Status::Passed } else { Status::CouldNotRun })
-}
-
-fn print(text: &str) -> Result<()> {
-    Ok(std::io::stdout().write_all(text.as_bytes())?)
 }
 
 /// What a small file of the kernel's holds.

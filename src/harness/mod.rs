@@ -74,7 +74,7 @@ pub fn benchmark(session: &Session, world: &mut World) -> Result<Status> {
         match (group_sizes.iter().find_map(|&ranks| plan.obstacle(collective, ranks)), &recorder) {
             (None, _) => collectives.push(collective),
             (Some(reason), Some(recorder)) => {
-                recorder.outputs().skip(collective.name(), &reason)?
+                recorder.ledger().outputs.skip(collective.name(), &reason)?
             }
             (Some(_), None) => {}
         }

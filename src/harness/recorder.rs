@@ -8,6 +8,7 @@ use collectives::{Collective, Placement};
 use itertools::Itertools;
 use jiff::Timestamp;
 use records::failure::{Failure, Status};
+use records::gate::live::LiveJudge;
 use records::record::Record;
 use serde::{Deserialize, Serialize};
 use signal_hook::low_level::signal_name;
@@ -17,7 +18,7 @@ use super::Series;
 use super::sweep::Agenda;
 use super::timing::Timing;
 use crate::backend::MemoryUse;
-use crate::bench::output::{Figures, Heading, Outputs, Row};
+use crate::bench::output::{self, Heading, Outputs, PlacementResult, TableRow};
 use crate::diagnosis::{self, Finding, MOST_DIAGNOSES};
 use crate::plan::Average;
 use crate::session::Session;
@@ -48,9 +49,53 @@ pub struct Decision {
     pub diagnoses: bool,
 }
 
+/// The judge and the printers, which the supervisor ends if the run is cut short.
+pub struct Ledger {
+    /// Gone once the run has ended.
+    judge: Option<LiveJudge>,
+    pub outputs: Outputs,
+}
+
+impl Ledger {
+    fn open(heading: &Arc<Heading>) -> Result<Self> {
+        let plan = &heading.plan;
+        output::output_files(plan)?;
+        let only = plan.selection.collectives().iter().exactly_one().ok();
+        let judge = LiveJudge::prepare(
+            &plan.options.gate.spec(),
+            only.map(|collective| collective.name()),
+            heading.setup.clone(),
+            plan.variables.min_busbw,
+        )?;
+        Ok(Self { judge: Some(judge), outputs: Outputs::open(heading)? })
+    }
+
+    fn row(&mut self, row: &TableRow) -> Result<()> {
+        let Some(judge) = &mut self.judge else { return Ok(()) };
+        for half in &row.placements {
+            judge.observe(&half.record, half.failed_checks);
+        }
+        self.outputs.row(row)
+    }
+
+    fn end_table(&mut self, memory: Option<MemoryUse>, another_follows: bool) -> Result<()> {
+        let Some(judge) = &mut self.judge else { return Ok(()) };
+        self.outputs.conclude(&judge.end_table(), memory, another_follows)
+    }
+
+    fn end(&mut self, cut_short: Option<Failure>) -> Result<Option<Failure>> {
+        let Some(judge) = self.judge.take() else { return Ok(cut_short) };
+        let (verdict, pages_written) = judge.end_run(cut_short);
+        self.outputs.end(&verdict)?;
+        pages_written?;
+        output::announce_pass(&verdict)?;
+        Ok(verdict.failure)
+    }
+}
+
 pub struct Recorder {
     heading: Arc<Heading>,
-    outputs: Arc<Mutex<Outputs>>,
+    ledger: Arc<Mutex<Ledger>>,
     deadline: Option<Instant>,
     signal: Option<i32>,
     diagnosed: u32,
@@ -59,17 +104,16 @@ pub struct Recorder {
 impl Recorder {
     pub fn open(session: &Session) -> Result<Self> {
         let heading = Arc::new(Heading::of(session));
-        let outputs = Outputs::open(&heading)?;
-        let outputs = Arc::new(Mutex::new(outputs));
-        let cut_short = outputs.clone();
+        let ledger = Arc::new(Mutex::new(Ledger::open(&heading)?));
+        let cut_short = ledger.clone();
         session.supervisor.tell(Event::Opened(Box::new(move |failure| {
             drop(cut_short.lock().unwrap().end(Some(failure.clone())))
         })));
-        Ok(Self { heading, outputs, deadline: None, signal: None, diagnosed: 0 })
+        Ok(Self { heading, ledger, deadline: None, signal: None, diagnosed: 0 })
     }
 
-    pub fn outputs(&self) -> MutexGuard<'_, Outputs> {
-        self.outputs.lock().unwrap()
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap()
     }
 
     pub fn begin(&mut self, collective: &'static dyn Collective, agenda: &Agenda) -> Result<()> {
@@ -80,7 +124,11 @@ impl Recorder {
         let series = self.heading.plan.pairs(collective).len() * agenda.roots(collective).len();
         let rows =
             (series as u64).saturating_mul(sweep.size_count()).saturating_mul(sweep.cycles.into());
-        self.outputs().begin(collective, sweep.max, (!self.heading.plan.is_soak()).then_some(rows))
+        self.ledger().outputs.begin(
+            collective,
+            sweep.max,
+            (!self.heading.plan.is_soak()).then_some(rows),
+        )
     }
 
     pub fn skip(&mut self, series: &Series, reason: &str) -> Result<()> {
@@ -89,13 +137,15 @@ impl Recorder {
         } else {
             String::new()
         };
-        self.outputs().skip(&format!("{}{op}", series.encoding.datatype.name()), reason)
+        self.ledger().outputs.skip(&format!("{}{op}", series.encoding.datatype.name()), reason)
     }
 
     pub fn note_limit(&mut self, series: &Series, limit: Limit) -> Result<()> {
         let checked =
             if limit == Limit::ScaleUnderflows { "Not checked" } else { "Weakly checked" };
-        self.outputs().note(&format!("{checked} {} avg: {limit}", series.encoding.datatype.name()))
+        self.ledger()
+            .outputs
+            .note(&format!("{checked} {} avg: {limit}", series.encoding.datatype.name()))
     }
 
     pub fn row(
@@ -105,12 +155,12 @@ impl Recorder {
         seed: u64,
         reports: &[Report],
     ) -> Result<Decision> {
-        let figures = Placement::BOTH.map(|placement| {
+        let placements = Placement::BOTH.map(|placement| {
             let measured =
                 reports.iter().map(|report| &report.placements[placement as usize]).collect_vec();
             self.combine(series, size, seed, placement, &measured)
         });
-        self.outputs().row(&Row { asked: size.into(), figures })?;
+        self.ledger().row(&TableRow { asked: size.into(), placements })?;
         self.signal = reports.iter().find_map(|report| report.signal);
         let is_late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let stop = self.signal.map(|_| Stop::Signal).or(is_late.then_some(Stop::TimeIsUp));
@@ -124,7 +174,7 @@ impl Recorder {
         seed: u64,
         placement: Placement,
         threads: &[&Measured],
-    ) -> Figures {
+    ) -> PlacementResult {
         let Heading { plan, setup, roster, .. } = &*self.heading;
         let (options, ranks) = (&plan.options, setup.ranks.expect("a live run knows its ranks"));
         let shape = series.collective.shape(&plan.problem(ranks, size, series.encoding.datatype));
@@ -170,7 +220,7 @@ impl Recorder {
                 })
                 .collect()
         };
-        Figures {
+        PlacementResult {
             record,
             failed_checks: failures.len() as u64,
             explanation,
@@ -193,7 +243,7 @@ impl Recorder {
             buffers: a.buffers.max(b.buffers),
             operations: a.operations.max(b.operations),
         });
-        self.outputs().conclude(most, another_follows)
+        self.ledger().end_table(most, another_follows)
     }
 
     /// Closes the outputs, and says how the run ended.
@@ -207,10 +257,10 @@ impl Recorder {
                 ),
             )
         });
-        let failure = self.outputs().end(interruption)?;
+        let failure = self.ledger().end(interruption)?;
         Ok(failure
             .inspect(Failure::explain)
-            .inspect(crate::bench::output::announce_failure)
+            .inspect(output::announce_failure)
             .map_or(Status::Passed, |failure| failure.status))
     }
 }

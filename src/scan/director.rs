@@ -12,8 +12,7 @@ use itertools::Itertools;
 use records::failure::{explain, usage};
 use records::record::Record;
 use records::scan::fleet_stats::median;
-use records::scan::results::{Fault, Figures, Halt, Pair, Test};
-use records::scan::schedule::Round;
+use records::scan::results::{Fault, Halt, Pair, PairMeasurement, Round, Test};
 use records::units::rank_list;
 
 use super::seat::{Order, Reply};
@@ -54,7 +53,7 @@ impl<'a> Director<'a> {
         shares_gpus: bool,
     ) -> Result<Vec<Test>> {
         let bout = |(pair, purpose): (Pair, _)| Bout {
-            test: Test { round: number, pair, purpose, figures: None, halt: None },
+            test: Test { round: number, pair, purpose, measured: None, halt: None },
             ranks: pair
                 .units()
                 .map(|unit| self.ranks_of[unit as usize].iter().copied())
@@ -86,7 +85,7 @@ impl<'a> Director<'a> {
             self.stage(station, &mut bouts, |_| Order::Close)?;
         }
         let tests = bouts.into_iter().map(|bout| bout.test);
-        Ok(tests.filter(|test| test.figures.is_some() || test.halt.is_some()).collect())
+        Ok(tests.filter(|test| test.measured.is_some() || test.halt.is_some()).collect())
     }
 
     fn stage(
@@ -115,7 +114,7 @@ impl<'a> Director<'a> {
             match &own[0].1.reply {
                 _ if bout.test.halt.is_some() => {}
                 Reply::Ticket(ticket) => bout.ticket = ticket.clone(),
-                Reply::Measured { .. } => bout.test.figures = Some(self.figures(&own)),
+                Reply::Measured { .. } => bout.test.measured = Some(self.figures(&own)),
                 _ => {}
             }
         }
@@ -123,7 +122,7 @@ impl<'a> Director<'a> {
     }
 
     /// A late rank finds its partner's data waiting, so only the slowest rank's time is the operation's.
-    fn figures(&mut self, answers: &[(u32, Answer)]) -> Figures {
+    fn figures(&mut self, answers: &[(u32, Answer)]) -> PairMeasurement {
         let plan = &self.session.plan;
         let (mut times, mut findings) =
             (vec![1e-3; plan.options.method.iterations as usize], Vec::new());
@@ -157,7 +156,7 @@ impl<'a> Director<'a> {
             let again = format!("the same command with --seed {}", self.session.common.seed);
             explain(&diagnosis::explain(&record, &findings, &self.session.roster, &again));
         }
-        Figures { busbw_gb_s, time_us, median_us: median(times), wrong }
+        PairMeasurement { busbw_gb_s, time_us, median_us: median(times), wrong }
     }
 
     /// A planted fault that never acted would pass for an alarm that does not fire.

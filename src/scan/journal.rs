@@ -1,7 +1,7 @@
 //! What a scan writes: a line for each round, its CSV, the verdict and the hosts to exclude.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,8 +12,9 @@ use records::record::End;
 use records::scan::evidence::Evidence;
 use records::scan::file::ScanWriter;
 use records::scan::results::{Purpose, ScanResults, Test};
-use records::scan::verdict::{Verdict, rate};
-use records::text::counted;
+use records::scan::verdict::ScanVerdict;
+use records::text::{counted, print};
+use records::units::rate;
 
 pub struct Journal {
     /// Its own copy, so that the supervisor can close it while the scan is stuck.
@@ -30,12 +31,9 @@ impl Journal {
         let create = |path: &Path| create_keeping_old(path).map(|file| (path.to_owned(), file));
         let csv = csv.map(create).transpose()?.map(|(path, file)| (path, ScanWriter::new(file)));
         let exclude = exclude.map(create).transpose()?;
-        let conditions = &survey.conditions;
-        print(&[format!(
-            "busbw {} scans {} with {conditions}",
-            env!("CARGO_PKG_VERSION"),
-            counted(survey.units.len(), conditions.kind.noun()),
-        )])?;
+        let units = counted(survey.units.len(), survey.kind.noun());
+        let version = env!("CARGO_PKG_VERSION");
+        print(&format!("busbw {version} scans {units} with {}\n", survey.subject()))?;
         Ok(Self { survey: survey.clone(), csv, exclude, has_ended: false })
     }
 
@@ -44,7 +42,7 @@ impl Journal {
         if let Some((path, csv)) = &mut self.csv {
             csv.tests(&self.survey, tests).with_context(|| cannot_write(path))?;
         }
-        let figures = tests.iter().filter_map(|test| test.figures);
+        let figures = tests.iter().filter_map(|test| test.measured);
         let range = figures.clone().map(|it| it.busbw_gb_s).minmax().into_option();
         let tally = |count: usize, what: &str| (count > 0).then(|| format!("{count} {what}"));
         let retests = tests.iter().filter(|test| test.purpose == Purpose::Retest).count();
@@ -55,21 +53,17 @@ impl Journal {
             tally(figures.filter(|it| it.wrong > 0).count(), "with wrong data"),
             tally(tests.iter().filter(|test| test.halt.is_some()).count(), "did not finish"),
         ];
-        Ok(print(&[format!(
-            "Round {}: {}",
-            self.survey.rounds(),
-            parts.iter().flatten().join(", ")
-        )])?)
+        print(&format!("Round {}: {}\n", self.survey.rounds(), parts.iter().flatten().join(", ")))
     }
 
     /// Gives nothing if the scan has ended before.
-    pub fn end(&mut self, end: End) -> Result<Option<Verdict>> {
+    pub fn end(&mut self, end: End) -> Result<Option<ScanVerdict>> {
         if std::mem::replace(&mut self.has_ended, true) {
             return Ok(None);
         }
         self.survey.end = end;
-        let verdict = Verdict::of(&Evidence::of(&self.survey));
-        let printed = print(&verdict.lines());
+        let verdict = ScanVerdict::of(&Evidence::of(&self.survey));
+        let printed = print(&(verdict.lines().join("\n") + "\n"));
         if let Some((path, csv)) = &mut self.csv {
             csv.end(&self.survey).with_context(|| cannot_write(path))?;
         }
@@ -80,8 +74,4 @@ impl Journal {
         printed?;
         Ok(Some(verdict))
     }
-}
-
-fn print(lines: &[String]) -> io::Result<()> {
-    io::stdout().write_all(format!("{}\n", lines.join("\n")).as_bytes())
 }

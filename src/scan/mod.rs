@@ -15,7 +15,7 @@ use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use records::failure::{Failure, Status, usage};
 use records::record::End;
-use records::scan::results::{Conditions, ScanResults, Unit, UnitKind};
+use records::scan::results::{ScanResults, Unit, UnitKind};
 use records::scan::schedule;
 use verifiable::VECTOR_BYTES;
 
@@ -99,8 +99,8 @@ fn lead(
     })));
 
     let (mut director, mut abandons) = (Director::new(session, series, ranks_of), false);
-    let shares_gpus = survey.conditions.shared_device;
-    schedule::conduct(&mut survey, request.all_pairs, |survey, round| {
+    let shares_gpus = survey.setup.shared_device == Some(true);
+    schedule::run_rounds(&mut survey, request.all_pairs, |survey, round| {
         let tests = director.play(station, survey.rounds() + 1, round, shares_gpus)?;
         journal.lock().unwrap().round(&tests)?;
         abandons |= tests.iter().any(|test| test.halt.is_some());
@@ -113,13 +113,9 @@ fn lead(
     let end = if abandons && shares_gpus { End::TimedOut } else { End::Complete };
     let verdict = journal.lock().unwrap().end(end)?;
     let Some(verdict) = verdict else { Supervisor::await_the_end() };
-    if verdict.status() != Status::Passed {
-        let failure = Failure::new(verdict.status(), verdict.lines()[..2].join("\n"));
-        failure.explain();
-        announce_failure(&failure);
-    }
+    let failure = verdict.failure().inspect(Failure::explain).inspect(announce_failure);
     station.dismiss(abandons)?;
-    Ok((verdict.status(), abandons))
+    Ok((failure.map_or(Status::Passed, |failure| failure.status), abandons))
 }
 
 /// A survey with no tests yet, and the ranks of each of its units.
@@ -166,17 +162,6 @@ fn fleet(
         .into_iter()
         .chain(op)
         .join(" ");
-    let conditions = Conditions {
-        kind,
-        case,
-        min_busbw: request.min_busbw,
-        backend: setup.backend.unwrap_or_default(),
-        library: setup.library_version.unwrap_or_default(),
-        device: setup.device.unwrap_or_default(),
-        shared_device: setup.shared_device == Some(true),
-        injected: setup.injected,
-        run_id: setup.run_id,
-    };
     let units = ranks_of.iter().map(unit).collect();
-    Ok((ScanResults { conditions, units, tests: Vec::new(), end: End::CutOff }, ranks_of))
+    Ok((ScanResults::new(setup, kind, case, request.min_busbw, units), ranks_of))
 }

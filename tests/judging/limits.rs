@@ -1,8 +1,9 @@
 use busbw::cli::gate::GateOptions;
 use clap::Parser;
 use records::failure::Status;
-use records::gate::{Gate, Verdict};
+use records::gate::{Gate, GateVerdict};
 use records::record::{End, Run};
+use records::verdict::decide;
 use verifiable::DataType;
 
 use crate::desk::{Desk, check};
@@ -20,17 +21,17 @@ fn prepared(flags: &str) -> Gate {
     Gate::prepare(&flags.gate.spec(), None).unwrap()
 }
 
-fn live(run: &Run, flags: &str) -> Verdict {
+fn live(run: &Run, flags: &str) -> GateVerdict {
     let mut gate = prepared(flags);
-    run.records.iter().for_each(|record| gate.observe(&run.setup, record));
+    run.records.iter().for_each(|record| gate.observe(record));
     gate.end_run(&run.setup, run.end);
-    gate.conclude().unwrap()
+    gate.conclude().0
 }
 
 #[track_caller]
-fn assert_missed(verdict: &Verdict, words: &str) {
+fn assert_missed(verdict: &GateVerdict, words: &str) {
     let text = verdict.lines().join("\n");
-    assert!(verdict.status() == Status::GateMissed && text.contains(words), "{text}");
+    assert!(decide(verdict.outcomes()) == Status::GateMissed && text.contains(words), "{text}");
 }
 
 #[test]
@@ -105,7 +106,12 @@ fn a_size_finds_the_row_that_was_rounded_down_from_it_and_no_other() {
             for size in [256 << 10, 1_000_003, 8 * G] {
                 let (name, rule) = (collective.name(), format!("--max-latency 1s@{size}"));
                 let verdict = live(&sweep(name, ranks, [size]), &rule);
-                assert_eq!(verdict.status(), Status::Passed, "{ranks}: {:?}", verdict.lines());
+                assert_eq!(
+                    decide(verdict.outcomes()),
+                    Status::Passed,
+                    "{ranks}: {:?}",
+                    verdict.lines()
+                );
                 let beside = [size / 2, size - 16 * u64::from(ranks), size + 16 * u64::from(ranks)];
                 assert_missed(&live(&sweep(name, ranks, beside), &rule), "no row matches");
             }
@@ -172,11 +178,11 @@ fn a_run_that_did_not_finish_misses_even_with_no_rules() {
 
 #[test]
 fn a_gate_that_saw_nothing_or_no_end_misses() {
-    assert_missed(&prepared("").conclude().unwrap(), "cut off");
+    assert_missed(&prepared("").conclude().0, "cut off");
     assert_missed(&live(&healthy_but(|run| run.records.clear()), ""), "measured nothing");
     let (mut gate, run) = (prepared(""), healthy());
-    gate.observe(&run.setup, &run.records[0]);
-    assert_missed(&gate.conclude().unwrap(), "cut off after 1 case");
+    gate.observe(&run.records[0]);
+    assert_missed(&gate.conclude().0, "cut off after 1 case");
 }
 
 #[test]
@@ -248,7 +254,7 @@ fn the_lines_of_a_pass_hold_nothing_that_health_checks_look_for() {
     let baseline = desk.path("old.csv");
     let flags = format!("--min-busbw 1 --max-latency 1s@.. --baseline {}", baseline.display());
     let verdict = live(&run, &flags);
-    assert_eq!(verdict.status(), Status::Passed);
+    assert_eq!(decide(verdict.outcomes()), Status::Passed);
     let text = verdict.lines().join("\n");
     for word in ["bandwidth", "FAILED", "out-of-place", "Test failure", "Rank ", " on "] {
         assert!(!text.contains(word), "`{word}` in {text}");
@@ -258,5 +264,5 @@ fn the_lines_of_a_pass_hold_nothing_that_health_checks_look_for() {
 #[test]
 fn a_gate_can_move_to_the_thread_that_measures() {
     let gate = prepared("--min-busbw 1");
-    assert!(std::thread::spawn(|| gate.conclude()).join().unwrap().unwrap().has_rules());
+    assert!(std::thread::spawn(|| gate.conclude()).join().unwrap().0.has_rules());
 }

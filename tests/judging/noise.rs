@@ -3,10 +3,11 @@
 use std::f64::consts::TAU;
 
 use fastrand::Rng;
-use records::compare::{Comparison, Reading};
+use records::compare::{Comparison, Significance};
 use records::failure::Status;
 use records::gate::Tolerance;
 use records::record::Run;
+use records::verdict::decide;
 
 use crate::runs::*;
 
@@ -54,14 +55,15 @@ impl Experiment {
             let (old, new) = (side(&old_truth, self.repeats.0), side(new_truth, self.repeats.1));
             let comparison = Comparison::of(&old, &new);
             let rows = Vec::from_iter(comparison.rows().map(|row| row.change.reading()));
-            let changed = rows.iter().filter(|reading| **reading != Reading::Noise).count();
+            let changed = rows.iter().filter(|reading| **reading != Significance::Noise).count();
             let overall = comparison.sweeps[0].overall.reading();
-            rates.any_change += share(changed > 0 || overall != Reading::Noise);
+            rates.any_change += share(changed > 0 || overall != Significance::Noise);
             rates.rows_changed += share(true) * changed as f64 / rows.len() as f64;
-            rates.last_row_slower += share(rows.last() == Some(&Reading::Slower));
-            rates.sweep_slower += share(overall == Reading::Slower);
-            rates.gate_missed +=
-                share(comparison.verdict(Tolerance::default()).status() != Status::Passed);
+            rates.last_row_slower += share(rows.last() == Some(&Significance::Slower));
+            rates.sweep_slower += share(overall == Significance::Slower);
+            rates.gate_missed += share(
+                decide(comparison.verdict(Tolerance::default()).outcomes()) != Status::Passed,
+            );
         }
         rates
     }

@@ -3,27 +3,20 @@
 use std::collections::HashSet;
 
 use records::failure::Status;
-use records::record::End;
+use records::record::{End, Setup};
 use records::scan::evidence::Evidence;
-use records::scan::results::{Conditions, Figures, Pair, ScanResults, Test, Unit, UnitKind};
-use records::scan::schedule::{Round, conduct};
-use records::scan::verdict::{Culprit, Verdict};
+use records::scan::results::{Pair, PairMeasurement, Round, ScanResults, Test, Unit, UnitKind};
+use records::scan::schedule::run_rounds;
+use records::scan::verdict::{Culprit, ScanVerdict};
+use records::verdict::decide;
 
 pub fn nodes(count: u32) -> ScanResults {
     let node = |index| Unit { host: format!("gpu{index:04}"), ranks: 8, device: None };
     let case = "all_reduce 256M float sum".into();
-    let conditions = Conditions {
-        kind: UnitKind::Node,
-        case,
-        device: "simulated".into(),
-        ..Conditions::default()
-    };
-    ScanResults {
-        conditions,
-        units: (0..count).map(node).collect(),
-        tests: Vec::new(),
-        end: End::Complete,
-    }
+    let setup =
+        Setup { device: Some("simulated".into()), shared_device: Some(false), ..Setup::default() };
+    let units = (0..count).map(node).collect();
+    ScanResults { end: End::Complete, ..ScanResults::new(setup, UnitKind::Node, case, None, units) }
 }
 
 fn ranks(hosts: u32, each: u32) -> ScanResults {
@@ -32,11 +25,7 @@ fn ranks(hosts: u32, each: u32) -> ScanResults {
         ranks: 1,
         device: Some((index % each) as usize),
     };
-    ScanResults {
-        conditions: Conditions::default(),
-        units: (0..hosts * each).map(rank).collect(),
-        ..nodes(0)
-    }
+    ScanResults { kind: UnitKind::Rank, units: (0..hosts * each).map(rank).collect(), ..nodes(0) }
 }
 
 /// Every test varies by 2%, and one in fifty is disturbed and loses up to half.
@@ -55,18 +44,18 @@ pub fn scan(
             let kept = if random.u32(..50) == 0 { 1.0 - random.f64() / 2.0 } else { 1.0 };
             let busbw_gb_s = speed(round, pair) * (1.0 + 0.02 * normal) * kept;
             let time_us = 1e6 / busbw_gb_s;
-            let figures =
-                Some(Figures { busbw_gb_s, time_us, median_us: time_us * 1.02, wrong: 0 });
-            survey.tests.push(Test { round, pair, purpose, figures, halt: None });
+            let measured =
+                Some(PairMeasurement { busbw_gb_s, time_us, median_us: time_us * 1.02, wrong: 0 });
+            survey.tests.push(Test { round, pair, purpose, measured, halt: None });
         }
         Ok::<_, ()>(true)
     };
-    conduct(&mut survey, all_pairs, play).unwrap();
+    run_rounds(&mut survey, all_pairs, play).unwrap();
     survey
 }
 
-fn verdict(survey: &ScanResults) -> Verdict {
-    Verdict::of(&Evidence::of(survey))
+fn verdict(survey: &ScanResults) -> ScanVerdict {
+    ScanVerdict::of(&Evidence::of(survey))
 }
 
 fn culprits(survey: &ScanResults) -> Vec<Culprit> {
@@ -103,7 +92,12 @@ fn noise_alone_raises_no_alarm() {
     for (count, seeds) in [(3, 200), (7, 200), (32, 50), (4096, 1)] {
         for seed in 0..seeds {
             let verdict = verdict(&scan(nodes(count), false, seed, |_, _| 400.0));
-            assert_eq!(verdict.status(), Status::Passed, "seed {seed}: {:#?}", verdict.lines());
+            assert_eq!(
+                decide(verdict.outcomes()),
+                Status::Passed,
+                "seed {seed}: {:#?}",
+                verdict.lines()
+            );
         }
     }
 }
@@ -143,7 +137,7 @@ fn a_hundred_large_fleets_are_judged_rightly() {
     for seed in 0..50 {
         let (healthy, faulty) =
             (scan(nodes(4096), false, seed, |_, _| 400.0), large_faulty_fleet(seed));
-        assert_eq!(verdict(&healthy).status(), Status::Passed, "seed {seed}");
+        assert_eq!(decide(verdict(&healthy).outcomes()), Status::Passed, "seed {seed}");
         assert_eq!(culprits(&faulty).len(), 4, "seed {seed}");
         most_rounds = most_rounds.max(healthy.rounds()).max(faulty.rounds());
     }
@@ -154,7 +148,7 @@ fn a_hundred_large_fleets_are_judged_rightly() {
 fn all_pairs_means_every_pair_in_about_as_many_rounds_as_units() {
     for count in 2..=20 {
         let mut survey = ranks(1, count);
-        survey.conditions.min_busbw = Some(1.0);
+        survey.min_busbw = Some(1.0);
         let survey = scan(survey, true, 0, |_, _| 400.0);
         let pairs: HashSet<_> = survey.tests.iter().map(|test| test.pair).collect();
         assert_eq!([pairs.len(), survey.tests.len()], [(count * (count - 1) / 2) as usize; 2]);
@@ -170,7 +164,7 @@ fn any_minority_of_slow_units_is_named_and_no_majority_is() {
             let survey = scan(ranks(1, count), true, 3, |_, pair| with_slow(&slow, pair));
             let verdict = verdict(&survey);
             let context = format!("{slow_count} of {count}: {:#?}", verdict.lines());
-            assert_eq!(verdict.status(), Status::GateMissed, "{context}");
+            assert_eq!(decide(verdict.outcomes()), Status::GateMissed, "{context}");
             if 2 * slow_count < count {
                 let mut found = culprits(&survey);
                 found.sort();
@@ -190,9 +184,9 @@ fn any_minority_of_slow_units_is_named_and_no_majority_is() {
 #[test]
 fn a_fleet_that_is_slow_throughout_fails_only_a_given_limit() {
     let mut survey = ranks(1, 8);
-    survey.conditions.min_busbw = Some(300.0);
+    survey.min_busbw = Some(300.0);
     let verdict = verdict(&scan(survey, false, 0, |_, _| 100.0));
-    assert_eq!((verdict.status(), verdict.excluded.len()), (Status::GateMissed, 0));
+    assert_eq!((decide(verdict.outcomes()), verdict.excluded.len()), (Status::GateMissed, 0));
     assert!(verdict.headline().contains("can't tell"));
 }
 
@@ -200,7 +194,7 @@ fn a_fleet_that_is_slow_throughout_fails_only_a_given_limit() {
 fn ranks_inside_a_node_and_across_nodes_are_compared_apart() {
     let speed = |pair: Pair| if pair.0 / 8 == pair.1 / 8 { 400.0 } else { 45.0 };
     let healthy = scan(ranks(16, 8), false, 0, |_, pair| speed(pair));
-    assert_eq!(verdict(&healthy).status(), Status::Passed);
+    assert_eq!(decide(verdict(&healthy).outcomes()), Status::Passed);
     let bad_adapter = |_, pair: Pair| match speed(pair) {
         45.0 if pair.units().any(|unit| unit == 19) => 22.0,
         _ if pair == Pair(65, 70) => 250.0,
@@ -217,9 +211,9 @@ fn nodes_are_compared_with_those_of_as_many_ranks() {
         survey.units[..small as usize].iter_mut().for_each(|node| node.ranks = 4);
         verdict(&scan(survey, false, 0, |_, pair| if pair.0 < small { 200.0 } else { 400.0 }))
     };
-    assert_eq!(with_small(5).status(), Status::Passed);
+    assert_eq!(decide(with_small(5).outcomes()), Status::Passed);
     let lone = with_small(1);
-    assert_eq!((lone.status(), lone.findings.len()), (Status::GateMissed, 0));
+    assert_eq!((decide(lone.outcomes()), lone.findings.len()), (Status::GateMissed, 0));
     assert!(lone.doubts[0].contains("judge the speed of node gpu0000;"), "{:?}", lone.doubts);
 }
 
@@ -227,23 +221,23 @@ fn nodes_are_compared_with_those_of_as_many_ranks() {
 fn a_fabric_that_slows_down_during_the_retests_convicts_nobody() {
     let speed = |round, pair| if round > 8 || pair == Pair(3, 5) { 200.0 } else { 400.0 };
     let survey = scan(nodes(8), false, 0, speed);
-    assert_eq!(verdict(&survey).status(), Status::Passed);
+    assert_eq!(decide(verdict(&survey).outcomes()), Status::Passed);
 }
 
 #[test]
 fn a_corrupting_unit_is_named_even_if_its_partners_look_slow() {
     let mut survey = scan(nodes(5), true, 1, |_, _| 100.0);
     for test in &mut survey.tests {
-        let (corrupts, figures) =
-            (test.pair.units().any(|unit| unit == 2), test.figures.as_mut().unwrap());
+        let (corrupts, measured) =
+            (test.pair.units().any(|unit| unit == 2), test.measured.as_mut().unwrap());
         if !test.pair.is_alone() {
-            figures.wrong = u64::from(corrupts);
-            figures.busbw_gb_s = if corrupts { 100.0 } else { 3.0 };
+            measured.wrong = u64::from(corrupts);
+            measured.busbw_gb_s = if corrupts { 100.0 } else { 3.0 };
         }
     }
-    let verdict = Verdict::of(&Evidence::of(&survey));
+    let verdict = ScanVerdict::of(&Evidence::of(&survey));
     assert_eq!(
-        (verdict.status(), verdict.findings[0].culprit),
+        (decide(verdict.outcomes()), verdict.findings[0].culprit),
         (Status::WrongData, Culprit::Unit(2))
     );
 }

@@ -15,7 +15,7 @@ pub struct Change {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reading {
+pub enum Significance {
     Slower,
     Faster,
     Noise,
@@ -32,12 +32,12 @@ impl Change {
         Self { estimate: gain.exp_m1(), interval }
     }
 
-    pub fn reading(self) -> Reading {
+    pub fn reading(self) -> Significance {
         match self.interval {
-            None => Reading::Unknown,
-            Some((_, high)) if high < 0.0 => Reading::Slower,
-            Some((low, _)) if low > 0.0 => Reading::Faster,
-            Some(_) => Reading::Noise,
+            None => Significance::Unknown,
+            Some((_, high)) if high < 0.0 => Significance::Slower,
+            Some((low, _)) if low > 0.0 => Significance::Faster,
+            Some(_) => Significance::Noise,
         }
     }
 }
@@ -83,6 +83,6 @@ mod tests {
     #[test]
     fn a_last_digit_is_no_change() {
         let (old, new) = ([5.01f64.ln(); 3], [5.02f64.ln(); 3]);
-        assert_eq!(Change::between(&old, &new, 0.05).reading(), Reading::Noise);
+        assert_eq!(Change::between(&old, &new, 0.05).reading(), Significance::Noise);
     }
 }

@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use statrs::statistics::Statistics;
 
-pub use self::change::{Change, Reading};
+pub use self::change::{Change, Significance};
 use crate::gate::soundness;
-use crate::gate::tally::{Figures, Row};
-use crate::gate::verdict::Finding;
+use crate::gate::tally::{CaseStats, PlacedCase};
+use crate::gate::verdict::GateFinding;
 use crate::record::Run;
 
 /// The chance that noise alone is called a change anywhere in a comparison. Half is shared out
@@ -20,16 +20,16 @@ use crate::record::Run;
 const RISK: f64 = 0.05;
 
 pub struct Comparison {
-    pub sweeps: Vec<Sweep>,
+    pub sweeps: Vec<SweepChange>,
     /// Rows that the old side has and the new side lacks, or that have no time.
     lacking: Vec<String>,
     only_new: usize,
     /// What makes the two sides unfit to compare, and notes.
-    findings: Vec<Finding>,
+    findings: Vec<GateFinding>,
 }
 
 /// The rows of one collective, type, op and root.
-pub struct Sweep {
+pub struct SweepChange {
     pub name: String,
     pub rows: Vec<RowChange>,
     /// Of the geometric mean over the rows.
@@ -37,7 +37,7 @@ pub struct Sweep {
 }
 
 pub struct RowChange {
-    pub row: Row,
+    pub row: PlacedCase,
     pub old: Side,
     pub new: Side,
     pub change: Change,
@@ -52,8 +52,8 @@ pub struct Side {
 
 impl Side {
     /// Each launch counts once; a lone launch counts once for each cycle.
-    fn of(launches: &[Vec<Figures>]) -> Option<Self> {
-        let merged = |cycles: &Vec<Figures>| cycles.iter().copied().reduce(Figures::merged);
+    fn of(launches: &[Vec<CaseStats>]) -> Option<Self> {
+        let merged = |cycles: &Vec<CaseStats>| cycles.iter().copied().reduce(CaseStats::merged);
         let repeats = match launches {
             [cycles] => cycles.clone(),
             _ => launches.iter().filter_map(merged).collect(),
@@ -72,12 +72,13 @@ impl Side {
 }
 
 /// The rank count is part of it only where a side has several.
-type Key = (Option<u32>, Row);
+type Key = (Option<u32>, PlacedCase);
 
-fn launches_by_row(runs: &[Run], by_ranks: bool) -> BTreeMap<Key, Vec<Vec<Figures>>> {
+fn launches_by_row(runs: &[Run], by_ranks: bool) -> BTreeMap<Key, Vec<Vec<CaseStats>>> {
     let mut rows = BTreeMap::<_, Vec<_>>::new();
     for run in runs {
-        let cycles = run.records.iter().map(|record| (Row::of(record), Figures::of(record)));
+        let cycles =
+            run.records.iter().map(|record| (PlacedCase::of(record), CaseStats::of(record)));
         for (row, cycles) in cycles.filter(|(row, _)| row.moves_data()).into_group_map() {
             rows.entry((run.setup.ranks.filter(|_| by_ranks), row)).or_default().push(cycles);
         }
@@ -115,7 +116,7 @@ impl Comparison {
         let sweep_risk = RISK / 2.0 / sweeps.len() as f64;
         let sweeps = sweeps.into_iter().map(|(name, rows)| {
             let (old, new) = (over_rows(&rows, |row| &row.old), over_rows(&rows, |row| &row.new));
-            Sweep { name, overall: Change::between(&old, &new, sweep_risk), rows }
+            SweepChange { name, overall: Change::between(&old, &new, sweep_risk), rows }
         });
         let mut findings = judgement::setup_findings(old_runs, new_runs);
         findings.extend([old_runs, new_runs].into_iter().flat_map(soundness::named_flaws));

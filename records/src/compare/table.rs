@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::{Change, Comparison, RISK, Reading, RowChange, Side};
+use super::{Change, Comparison, RISK, RowChange, Side, Significance};
 use crate::gate::tally::spoken;
 use crate::text::{counted, printable};
 
@@ -102,16 +102,16 @@ fn percent(change: f64) -> String {
 
 fn certainty(change: Change) -> String {
     let Some((low, high)) = change.interval else { return String::new() };
-    let mark = if change.reading() == Reading::Noise { "" } else { word(change.reading()) };
+    let mark = if change.reading() == Significance::Noise { "" } else { word(change.reading()) };
     format!("{:>7} to {:7}  {mark}", percent(low), percent(high))
 }
 
-fn word(reading: Reading) -> &'static str {
+fn word(reading: Significance) -> &'static str {
     match reading {
-        Reading::Slower => "slower",
-        Reading::Faster => "faster",
-        Reading::Noise => "within noise",
-        Reading::Unknown => "not repeated",
+        Significance::Slower => "slower",
+        Significance::Faster => "faster",
+        Significance::Noise => "within noise",
+        Significance::Unknown => "not repeated",
     }
 }
 

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::Reading;
+use super::cells::read_text;
 use super::csv_writer::{COLUMNS, FORMAT_VERSION};
 use super::field::{self, quoted};
 use crate::record::{Case, End, Placement, Record, Run, Setup};
@@ -108,7 +109,7 @@ impl Reader {
         if self.columns.is_empty() || (starts_with_name && is_header(cells.iter())) {
             return self.header(cells);
         }
-        let row = Row { cells, columns: &self.columns };
+        let row = CsvRow { cells, columns: &self.columns };
         row.check_width(self.width)?;
         row.parse("format_version", check_version)?;
         let index = *self.run_of_setup.entry(row.setup()?).or_insert_with_key(|setup| {
@@ -164,12 +165,12 @@ fn check_version(text: &str) -> Result<()> {
     }
 }
 
-struct Row<'a> {
+struct CsvRow<'a> {
     cells: &'a StringRecord,
     columns: &'a FnvHashMap<&'static str, usize>,
 }
 
-impl Row<'_> {
+impl CsvRow<'_> {
     /// Spreadsheets may drop an empty last cell, or add some.
     fn check_width(&self, width: usize) -> Result<()> {
         let found = self.cells.len();
@@ -198,10 +199,8 @@ impl Row<'_> {
         self.parse(column, |text| (!text.is_empty()).then(|| read(text)).transpose())
     }
 
-    /// Undoes [`super::csv_writer::text`].
     fn text(&self, column: &str) -> Option<String> {
-        let cell = self.cell(column);
-        (!cell.is_empty()).then(|| cell.strip_prefix('\'').unwrap_or(cell).into())
+        read_text(self.cell(column))
     }
 
     fn setup(&self) -> Result<Setup> {

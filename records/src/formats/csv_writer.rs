@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use itertools::Itertools;
 
+use super::cells::Cells;
 use crate::record::{End, Record, Run, Setup};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -42,77 +43,47 @@ pub const COLUMNS: [&str; 26] = [
 pub struct CsvWriter<W: Write> {
     out: W,
     line_is_open: bool,
-    line: Vec<u8>,
-}
-
-/// The cells that a collective's lines have in common, each with its comma.
-struct SharedCells {
-    leading: Vec<u8>,
-    trailing: Vec<u8>,
-}
-
-impl SharedCells {
-    fn new(collective: &str, setup: &Setup) -> io::Result<Self> {
-        let leading =
-            [text(collective), optional(setup.backend.as_deref().map(text)), optional(setup.ranks)];
-        let trailing = [
-            optional(setup.nodes),
-            optional(setup.groups),
-            optional(setup.device.as_deref().map(text)),
-            optional(setup.shared_device),
-            optional(setup.library_version.as_deref().map(text)),
-            optional(setup.first_host.as_deref().map(text)),
-            text(&setup.injected),
-            text(&setup.run_id),
-            FORMAT_VERSION.to_string(),
-        ];
-        Ok(Self { leading: encode(&leading)?, trailing: encode(&trailing)? })
-    }
+    line: Cells,
 }
 
 impl<W: Write> CsvWriter<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(format!("{}\n", COLUMNS.join(",")).as_bytes())?;
-        Ok(Self { out, line_is_open: false, line: Vec::new() })
+        Ok(Self { out, line_is_open: false, line: Cells::default() })
     }
 
     /// Hands `out` the record in one write.
     pub fn record(&mut self, setup: &Setup, record: &Record) -> io::Result<()> {
-        self.records(setup, std::slice::from_ref(record))
+        self.open_line(setup, Some(record))
     }
 
     /// Writes all of a run. One without records gets a line too, or its end would be lost.
     pub fn run(&mut self, run: &Run) -> io::Result<()> {
         if run.records.is_empty() {
-            let shared = SharedCells::new("", &run.setup)?;
-            self.open_line(&shared, |line| line.write_all(&[b','; RECORD_CELLS]))?;
+            self.open_line(&run.setup, None)?;
         }
-        self.records(&run.setup, &run.records)?;
+        run.records.iter().try_for_each(|record| self.record(&run.setup, record))?;
         self.end_run(run.end)
     }
 
-    fn records(&mut self, setup: &Setup, records: &[Record]) -> io::Result<()> {
-        for records in records.chunk_by(|a, b| a.case.collective == b.case.collective) {
-            let shared = SharedCells::new(&records[0].case.collective, setup)?;
-            for record in records {
-                self.open_line(&shared, |line| record_cells(line, record))?;
-            }
+    fn open_line(&mut self, setup: &Setup, record: Option<&Record>) -> io::Result<()> {
+        let line = &mut self.line;
+        line.0.clear();
+        if self.line_is_open {
+            line.0.push('\n');
         }
-        Ok(())
-    }
-
-    fn open_line(
-        &mut self,
-        shared: &SharedCells,
-        own_cells: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
-    ) -> io::Result<()> {
-        self.line.clear();
-        self.line.extend(self.line_is_open.then_some(b'\n'));
-        self.line.extend(&shared.leading);
-        own_cells(&mut self.line)?;
-        self.line.extend(&shared.trailing);
+        line.text(record.map(|record| &*record.case.collective));
+        line.text(setup.backend.as_deref()).integer(setup.ranks);
+        match record {
+            Some(record) => record_cells(line, record),
+            None => line.empty(RECORD_CELLS),
+        };
+        line.integer(setup.nodes).integer(setup.groups);
+        line.text(setup.device.as_deref()).truth(setup.shared_device);
+        line.text(setup.library_version.as_deref()).text(setup.first_host.as_deref());
+        line.text(&*setup.injected).text(&*setup.run_id).integer(Some(FORMAT_VERSION));
         self.line_is_open = true;
-        self.out.write_all(&self.line)
+        self.out.write_all(line.0.as_bytes())
     }
 
     /// Finishes the run's last line. Another run may follow.
@@ -127,57 +98,14 @@ impl<W: Write> CsvWriter<W> {
 
 const RECORD_CELLS: usize = 13;
 
-/// From `size` to `measured_at`. None of them needs quotes.
-fn record_cells(line: &mut Vec<u8>, record: &Record) -> io::Result<()> {
+/// From `size` to `measured_at`.
+fn record_cells<'a>(line: &'a mut Cells, record: &Record) -> &'a mut Cells {
     let case = &record.case;
-    integer(line, Some(case.size.0));
-    integer(line, Some(case.count));
-    cell(line, case.datatype.name());
-    cell(line, case.op_name());
-    integer(line, Some(case.root_or_minus_one()));
-    cell(line, record.placement.name());
-    decimal(line, record.time_us);
-    decimal(line, Some(record.algbw_gb_s));
-    decimal(line, Some(record.busbw_gb_s));
-    integer(line, record.wrong);
-    decimal(line, record.cpu_time_us);
-    write!(line, "{:.3},", record.rank_times_us.iter().format(" "))?;
-    write!(line, "{:.3},", record.measured_at.iter().format(""))
-}
-
-fn cell(line: &mut Vec<u8>, text: &str) {
-    line.extend(text.as_bytes());
-    line.push(b',');
-}
-
-fn integer(line: &mut Vec<u8>, value: Option<impl itoa::Integer>) {
-    let mut digits = itoa::Buffer::new();
-    cell(line, value.map_or("", |value| digits.format(value)));
-}
-
-/// The shortest digits that read back the same, without an exponent.
-fn decimal(line: &mut Vec<u8>, value: Option<f64>) {
-    let mut digits = zmij::Buffer::new();
-    match value.map_or("", |value| digits.format(value)) {
-        text if text.contains('e') => cell(line, &optional(value)),
-        text => cell(line, text.strip_suffix(".0").unwrap_or(text)),
-    }
-}
-
-fn encode(cells: &[String]) -> io::Result<Vec<u8>> {
-    let mut encoded = csv::WriterBuilder::new().buffer_capacity(256).from_writer(Vec::new());
-    for cell in cells.iter().map(String::as_str).chain([""]) {
-        encoded.write_field(cell)?;
-    }
-    encoded.into_inner().map_err(|error| error.into_error())
-}
-
-fn optional(value: Option<impl ToString>) -> String {
-    value.map_or_else(String::new, |value| value.to_string())
-}
-
-/// A leading apostrophe keeps a spreadsheet from running the cell as a formula.
-pub fn text(cell: &str) -> String {
-    let is_hazard = cell.starts_with(['=', '+', '-', '@', '\t', '\r', '\'']);
-    if is_hazard { format!("'{cell}") } else { cell.into() }
+    line.integer(Some(case.size.0)).integer(Some(case.count));
+    line.word(case.datatype.name()).word(case.op_name()).integer(Some(case.root_or_minus_one()));
+    line.word(record.placement.name()).decimal(record.time_us);
+    line.decimal(Some(record.algbw_gb_s)).decimal(Some(record.busbw_gb_s));
+    line.integer(record.wrong).decimal(record.cpu_time_us);
+    line.word(&format!("{:.3}", record.rank_times_us.iter().format(" ")));
+    line.word(&format!("{:.3}", record.measured_at.iter().format("")))
 }

@@ -21,7 +21,7 @@ pub fn is_json(text: &str) -> bool {
 
 /// Files may be joined.
 pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
-    let reports = serde_json::Deserializer::from_str(text).into_iter::<Report>();
+    let reports = serde_json::Deserializer::from_str(text).into_iter::<JsonRun>();
     reports.map(|report| Ok(report.map_err(with_remedy)?.into_run(reading))).collect()
 }
 
@@ -35,7 +35,7 @@ fn with_remedy(error: serde_json::Error) -> anyhow::Error {
 
 /// nccl-tests closes the file wherever it fails, so all but the start may be missing.
 #[derive(Deserialize)]
-struct Report {
+struct JsonRun {
     #[serde(rename = "version")]
     _version: Version,
     args: Vec<String>,
@@ -44,7 +44,7 @@ struct Report {
     nccl_version: Option<u32>,
     config: Option<Config>,
     #[serde(default)]
-    results: Vec<Row>,
+    results: Vec<JsonRow>,
     out_of_bounds: Option<OutOfBounds>,
     errors: Option<Vec<String>>,
 }
@@ -85,7 +85,7 @@ struct OutOfBounds {
     count: u64,
 }
 
-impl Report {
+impl JsonRun {
     fn into_run(self, reading: &mut Reading) -> Run {
         let (setup, mut ending) = (self.setup(), self.ending());
         ending.is_whole &= self.results.iter().all(|row| row.has_in_place);
@@ -160,7 +160,7 @@ impl Config {
 /// Checked while it is parsed, so that an error has its line.
 #[derive(Deserialize)]
 #[serde(try_from = "RawRow")]
-struct Row {
+struct JsonRow {
     records: Vec<Record>,
     has_in_place: bool,
     experiment: Option<String>,
@@ -173,13 +173,13 @@ struct RawRow {
     r#type: String,
     redop: String,
     root: String,
-    out_of_place: Option<Figures>,
-    in_place: Option<Figures>,
+    out_of_place: Option<JsonPlacement>,
+    in_place: Option<JsonPlacement>,
     experiment_name: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Figures {
+struct JsonPlacement {
     time: Option<Number>,
     cpu_time: Option<Number>,
     alg_bw: Number,
@@ -208,7 +208,7 @@ impl Number {
     }
 }
 
-impl TryFrom<RawRow> for Row {
+impl TryFrom<RawRow> for JsonRow {
     type Error = anyhow::Error;
 
     fn try_from(raw: RawRow) -> Result<Self> {
@@ -231,7 +231,7 @@ impl TryFrom<RawRow> for Row {
     }
 }
 
-impl Figures {
+impl JsonPlacement {
     fn record(&self, case: &Case, placement: Placement) -> Result<Record> {
         ensure!(self.time.is_some() || self.cpu_time.is_some(), "a result has no time");
         let time = |key, time: &Option<Number>| {

@@ -1,5 +1,6 @@
 //! The files that hold records.
 
+pub(crate) mod cells;
 mod csv_reader;
 pub mod csv_writer;
 pub mod destination;

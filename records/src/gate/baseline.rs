@@ -8,11 +8,12 @@ use itertools::Itertools;
 
 use super::quantity::Tolerance;
 use super::soundness;
-use super::tally::{Row, Tally};
-use super::verdict::{Finding, Outcome};
+use super::tally::{PlacedCase, Tally};
+use super::verdict::GateFinding;
 use crate::formats;
 use crate::record::{Run, Setup};
 use crate::text::counted;
+use crate::verdict::Outcome;
 
 pub struct Baseline {
     tolerance: Tolerance,
@@ -24,9 +25,9 @@ struct Reference {
     setup: Setup,
     tally: Tally,
     /// The rows of each run. A judged run must repeat one of these in full.
-    sweeps: BTreeSet<BTreeSet<Row>>,
+    sweeps: BTreeSet<BTreeSet<PlacedCase>>,
     /// The rows that no judged run has answered for yet.
-    awaited: BTreeSet<Row>,
+    awaited: BTreeSet<PlacedCase>,
 }
 
 impl Baseline {
@@ -57,7 +58,8 @@ impl Baseline {
             awaited: BTreeSet::new(),
         });
         reference.tally.extend(&run.records);
-        let sweep: BTreeSet<_> = run.records.iter().map(Row::of).filter(Row::moves_data).collect();
+        let sweep: BTreeSet<_> =
+            run.records.iter().map(PlacedCase::of).filter(PlacedCase::moves_data).collect();
         ensure!(!sweep.is_empty(), "all its rows have size 0");
         if let Some(row) = sweep.iter().find(|row| reference.time_us(row).is_none()) {
             bail!("it has no time for {row}");
@@ -71,12 +73,12 @@ impl Baseline {
         format!("at most {} slower than the baseline", self.tolerance)
     }
 
-    pub fn judge(&mut self, setup: &Setup, tally: &Tally) -> Vec<Finding> {
+    pub fn judge(&mut self, setup: &Setup, tally: &Tally) -> Vec<GateFinding> {
         let (rule, known) = (self.rule(), self.by_ranks.keys().join(" or "));
         let Some(reference) = setup.ranks.and_then(|ranks| self.by_ranks.get_mut(&ranks)) else {
             let ranks = setup.ranks.map_or("not stated".into(), |ranks| ranks.to_string());
             let found = format!("the rank count is {ranks}, and the baseline's is {known}");
-            return vec![Finding::new(Outcome::Missed, rule, found)];
+            return vec![GateFinding::new(Outcome::Missed, rule, found)];
         };
         let rows = tally.rows.iter().filter(|(row, _)| row.moves_data());
         let (shared, extra): (Vec<_>, Vec<_>) =
@@ -94,12 +96,13 @@ impl Baseline {
                 notes.push(format!("{} beyond it went unjudged", counted(extra.len(), "figure")));
             }
         }
-        findings.extend(notes.iter().map(|note| Finding::new(Outcome::Noted, "baseline", note)));
+        findings
+            .extend(notes.iter().map(|note| GateFinding::new(Outcome::Noted, "baseline", note)));
         findings
     }
 
     /// The cases that none of the judged runs had.
-    pub fn unanswered(&self) -> Option<Finding> {
+    pub fn unanswered(&self) -> Option<GateFinding> {
         missing(self.by_ranks.iter().flat_map(|(&ranks, reference)| {
             let ranks = counted(ranks as usize, "rank");
             reference.awaited.iter().map(move |row| format!("missing: {row}, {ranks}"))
@@ -108,27 +111,27 @@ impl Baseline {
 }
 
 impl Reference {
-    fn time_us(&self, row: &Row) -> Option<f64> {
+    fn time_us(&self, row: &PlacedCase) -> Option<f64> {
         self.tally.rows.get(row)?.time_us.mean()
     }
 
     /// What a run lacks of the sweep that it comes closest to.
-    fn absent_from(&self, tally: &Tally) -> BTreeSet<Row> {
-        let is_absent = |row: &&Row| !tally.rows.contains_key(row);
+    fn absent_from(&self, tally: &Tally) -> BTreeSet<PlacedCase> {
+        let is_absent = |row: &&PlacedCase| !tally.rows.contains_key(row);
         let related = self.sweeps.iter().filter(|sweep| !sweep.iter().all(|row| is_absent(&row)));
         let closest = related.min_by_key(|sweep| sweep.iter().filter(is_absent).count());
         closest.into_iter().flatten().filter(is_absent).cloned().collect()
     }
 }
 
-fn missing(rows: impl Iterator<Item = String>) -> Option<Finding> {
+fn missing(rows: impl Iterator<Item = String>) -> Option<GateFinding> {
     let rows = rows.collect_vec();
     (!rows.is_empty())
-        .then(|| Finding::listing(Outcome::Missed, "every case of the baseline", rows))
+        .then(|| GateFinding::listing(Outcome::Missed, "every case of the baseline", rows))
 }
 
 struct Times<'a> {
-    row: &'a Row,
+    row: &'a PlacedCase,
     old_us: f64,
     new_us: Option<f64>,
 }
@@ -150,15 +153,15 @@ impl Times<'_> {
     }
 }
 
-fn judge_speed(mut times: Vec<Times>, tolerance: Tolerance, rule: String) -> Finding {
+fn judge_speed(mut times: Vec<Times>, tolerance: Tolerance, rule: String) -> GateFinding {
     times.sort_by(|a, b| a.change().total_cmp(&b.change()));
     let misses = times.iter().filter(|times| !tolerance.allows(times.change()));
     let misses = misses.map(Times::describe).collect_vec();
     match times.first() {
-        None => Finding::new(Outcome::Missed, rule, "the run and the baseline share no case"),
+        None => GateFinding::new(Outcome::Missed, rule, "the run and the baseline share no case"),
         Some(worst) if misses.is_empty() => {
-            Finding::new(Outcome::Passed, rule, format!("at worst {}", worst.describe()))
+            GateFinding::new(Outcome::Passed, rule, format!("at worst {}", worst.describe()))
         }
-        Some(_) => Finding::listing(Outcome::Missed, rule, misses),
+        Some(_) => GateFinding::listing(Outcome::Missed, rule, misses),
     }
 }

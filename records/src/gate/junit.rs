@@ -2,9 +2,10 @@
 
 use maud::html;
 
-use super::verdict::{Outcome, Verdict};
+use super::verdict::GateVerdict;
+use crate::verdict::Outcome;
 
-pub fn render(verdict: &Verdict) -> String {
+pub fn render(verdict: &GateVerdict) -> String {
     let findings = verdict.findings();
     let failures = findings.iter().filter(|finding| finding.fails()).count();
     let skipped = findings.iter().filter(|finding| finding.outcome == Outcome::Noted).count();

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use super::verdict::Verdict;
+use super::verdict::GateVerdict;
 
-pub fn render(verdict: &Verdict) -> String {
+pub fn render(verdict: &GateVerdict) -> String {
     let names_runs = verdict.has_several_runs();
     let line = |[result, run, rule, found]: [&str; 4]| {
         let cells = [Some(result), names_runs.then_some(run), Some(rule), Some(found)];

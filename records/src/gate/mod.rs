@@ -2,6 +2,7 @@
 
 mod baseline;
 mod junit;
+pub mod live;
 mod markdown;
 pub mod quantity;
 mod rule;
@@ -25,13 +26,14 @@ pub use self::rule::Rule;
 use self::rule_file::RuleFile;
 pub use self::spec::GateSpec;
 use self::tally::Tally;
-pub use self::verdict::Verdict;
-use self::verdict::{Finding, Outcome};
+use self::verdict::GateFinding;
+pub use self::verdict::GateVerdict;
 use crate::failure::usage;
 use crate::formats::destination::create_keeping_old;
 use crate::formats::overlap::refuse_overwrites;
 use crate::record::{End, Record, Run, Setup};
 use crate::text::counted;
+use crate::verdict::Outcome;
 
 #[derive(Default)]
 pub struct Gate {
@@ -42,13 +44,13 @@ pub struct Gate {
     baseline: Option<Baseline>,
     pages: Vec<Page>,
     current: Tally,
-    findings: Vec<Finding>,
+    findings: Vec<GateFinding>,
 }
 
 struct Page {
     path: PathBuf,
     file: File,
-    render: fn(&Verdict) -> String,
+    render: fn(&GateVerdict) -> String,
 }
 
 impl Gate {
@@ -85,7 +87,7 @@ impl Gate {
         Ok(gate)
     }
 
-    pub fn observe(&mut self, _setup: &Setup, record: &Record) {
+    pub fn observe(&mut self, record: &Record) {
         self.current.add(record);
     }
 
@@ -95,20 +97,22 @@ impl Gate {
     }
 
     /// Judges runs from files, each by itself. If they could not be read, the pages say why.
-    pub fn judge_saved(mut self, runs: Result<Vec<Run>>) -> Result<(Vec<Run>, Verdict)> {
+    pub fn judge_saved(mut self, runs: Result<Vec<Run>>) -> Result<(Vec<Run>, GateVerdict)> {
         let runs = match runs {
             Ok(runs) => runs,
             Err(error) => {
                 let why = format!("{error:#}");
-                self.findings.push(Finding::new(Outcome::Missed, "results to judge", why));
-                return self.publish().and(Err(error));
+                self.findings.push(GateFinding::new(Outcome::Missed, "results to judge", why));
+                let (_, pages_written) = self.publish();
+                return pages_written.and(Err(error));
             }
         };
         for (run, name) in runs.iter().zip(run_names(&runs)) {
             self.current.extend(&run.records);
             self.end_named_run(&name, &run.setup, run.end);
         }
-        Ok((runs, self.conclude()?))
+        let (verdict, pages_written) = self.conclude();
+        pages_written.map(|()| (runs, verdict))
     }
 
     fn has_rules(&self) -> bool {
@@ -130,13 +134,13 @@ impl Gate {
             findings.extend(soundness::honesty(setup));
             if setup.shared_device == Some(true) {
                 let found = "ranks shared a GPU, so these figures say nothing of a fabric";
-                findings.push(Finding::new(Outcome::Noted, "set-up", found));
+                findings.push(GateFinding::new(Outcome::Noted, "set-up", found));
             }
         }
         self.findings.extend(findings.into_iter().map(|finding| finding.of_run(name)));
     }
 
-    fn apply_rules(&mut self, collective: &str, setup: &Setup, tally: &Tally) -> Vec<Finding> {
+    fn apply_rules(&mut self, collective: &str, setup: &Setup, tally: &Tally) -> Vec<GateFinding> {
         let mut findings = Vec::new();
         for (rule, applied) in self.rules.iter().zip(&mut self.applied) {
             let finding = rule.judge(collective, setup, tally);
@@ -155,7 +159,7 @@ impl Gate {
                 setup.nodes.map(|nodes| counted(nodes as usize, "node")),
                 setup.device.clone(),
             ];
-            findings.push(Finding::new(
+            findings.push(GateFinding::new(
                 if was_meant { Outcome::Missed } else { Outcome::Noted },
                 "a rule for the run",
                 format!("none is for {}", facts.iter().flatten().join(", ")),
@@ -164,28 +168,29 @@ impl Gate {
         findings
     }
 
-    /// Writes the pages that the spec asked for.
-    pub fn conclude(mut self) -> Result<Verdict> {
+    /// Gives the verdict, and whether the pages that the spec asked for could be written.
+    pub fn conclude(mut self) -> (GateVerdict, Result<()>) {
         if !self.current.rows.is_empty() || self.findings.is_empty() {
             self.end_run(&Setup::default(), End::CutOff);
         }
         let nothing_applied = !self.applied.contains(&true);
         let idle = self.rules.iter().zip(&self.applied).filter(|(_, applied)| !**applied);
         for (rule, _) in idle.filter(|(rule, _)| !rule.optional || nothing_applied) {
-            self.findings.push(Finding::new(Outcome::Missed, rule, "no row matches"));
+            self.findings.push(GateFinding::new(Outcome::Missed, rule, "no row matches"));
         }
         self.findings.extend(self.baseline.as_ref().and_then(Baseline::unanswered));
         self.publish()
     }
 
-    fn publish(self) -> Result<Verdict> {
+    fn publish(mut self) -> (GateVerdict, Result<()>) {
         let has_rules = self.has_rules();
-        let verdict = Verdict::new(self.findings, has_rules);
-        for mut page in self.pages {
-            (page.file.write_all((page.render)(&verdict).as_bytes()))
-                .with_context(|| format!("cannot write {}", page.path.display()))?;
-        }
-        Ok(verdict)
+        let verdict = GateVerdict::new(self.findings, has_rules);
+        let written = self.pages.iter_mut().try_for_each(|Page { path, file, render }| {
+            let page = render(&verdict);
+            file.write_all(page.as_bytes())
+                .with_context(|| format!("cannot write {}", path.display()))
+        });
+        (verdict, written)
     }
 }
 

@@ -7,10 +7,11 @@ use verifiable::{DataType, Op};
 
 use super::quantity::Limit;
 use super::sizes::Sizes;
-use super::tally::{Figures, Row, Spread, Tally, spoken};
-use super::verdict::{Finding, Outcome};
+use super::tally::{CaseStats, PlacedCase, Spread, Tally, spoken};
+use super::verdict::GateFinding;
 use crate::record::{Case, Placement, Setup};
 use crate::text::counted;
+use crate::verdict::Outcome;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
@@ -88,9 +89,15 @@ impl Rule {
     }
 
     /// Judges one collective of a run, unless that is outside the rule's scope.
-    pub(super) fn judge(&self, collective: &str, setup: &Setup, tally: &Tally) -> Option<Finding> {
-        let in_scope =
-            |row: &Row| &*row.case.collective == collective && self.scope.covers_case(&row.case);
+    pub(super) fn judge(
+        &self,
+        collective: &str,
+        setup: &Setup,
+        tally: &Tally,
+    ) -> Option<GateFinding> {
+        let in_scope = |row: &PlacedCase| {
+            &*row.case.collective == collective && self.scope.covers_case(&row.case)
+        };
         let mut rows = tally.rows.iter().filter(|(row, _)| in_scope(row)).collect_vec();
         if rows.is_empty() {
             return None;
@@ -107,10 +114,10 @@ impl Rule {
         })
     }
 
-    fn judge_average(&self, collective: &str, rows: &[(&Row, &Figures)]) -> Finding {
+    fn judge_average(&self, collective: &str, rows: &[(&PlacedCase, &CaseStats)]) -> GateFinding {
         let all = rows.iter().map(|(_, figures)| self.spread(figures)).reduce(Spread::merged);
         match all.and_then(Spread::mean) {
-            Some(mean) => Finding::new(
+            Some(mean) => GateFinding::new(
                 Outcome::of(self.limit.allows(mean)),
                 self,
                 format!("{} ({collective})", self.limit.spell(mean)),
@@ -124,8 +131,8 @@ impl Rule {
         collective: &str,
         sizes: Sizes,
         ranks: Option<u32>,
-        rows: &[(&Row, &Figures)],
-    ) -> Finding {
+        rows: &[(&PlacedCase, &CaseStats)],
+    ) -> GateFinding {
         let shortfall =
             |figures| self.worst(figures).map_or(f64::INFINITY, |it| self.limit.shortfall(it));
         let mut chosen =
@@ -145,7 +152,7 @@ impl Rule {
         let misses = chosen.iter().filter(|(_, figures)| is_miss(figures));
         let misses = misses.map(|row| self.describe(row)).collect_vec();
         if !misses.is_empty() {
-            return Finding::listing(Outcome::Missed, self, misses);
+            return GateFinding::listing(Outcome::Missed, self, misses);
         }
         // Each type, op and root is a sweep of its own, and must hold the sizes by itself.
         let sweeps = cases.chunk_by(|a, b| a.sweep() == b.sweep());
@@ -158,24 +165,24 @@ impl Rule {
                 return self.missed(format!("no row of {name} matches"));
             }
         }
-        Finding::new(Outcome::Passed, self, self.describe(worst))
+        GateFinding::new(Outcome::Passed, self, self.describe(worst))
     }
 
-    fn spread(&self, figures: &Figures) -> Spread {
+    fn spread(&self, figures: &CaseStats) -> Spread {
         match self.limit {
             Limit::MinBusbw { .. } => figures.busbw_gb_s,
             Limit::MaxLatency { .. } => figures.time_us,
         }
     }
 
-    fn worst(&self, figures: &Figures) -> Option<f64> {
+    fn worst(&self, figures: &CaseStats) -> Option<f64> {
         match self.limit {
             Limit::MinBusbw { .. } => figures.busbw_gb_s.least(),
             Limit::MaxLatency { .. } => figures.time_us.most(),
         }
     }
 
-    fn describe(&self, (row, figures): &(&Row, &Figures)) -> String {
+    fn describe(&self, (row, figures): &(&PlacedCase, &CaseStats)) -> String {
         match (self.worst(figures), self.spread(figures).count()) {
             (None, _) => format!("no such figure ({row})"),
             (Some(figure), 1) => format!("{} ({row})", self.limit.spell(figure)),
@@ -185,8 +192,8 @@ impl Rule {
         }
     }
 
-    fn missed(&self, why: String) -> Finding {
-        Finding::new(Outcome::Missed, self, why)
+    fn missed(&self, why: String) -> GateFinding {
+        GateFinding::new(Outcome::Missed, self, why)
     }
 }
 

@@ -3,24 +3,25 @@
 use itertools::Itertools;
 
 use super::tally::Tally;
-use super::verdict::{Finding, Outcome};
+use super::verdict::GateFinding;
 use crate::record::{End, Run, Setup};
 use crate::text::counted;
+use crate::verdict::Outcome;
 
-pub fn completeness(tally: &Tally, end: End) -> Finding {
+pub fn completeness(tally: &Tally, end: End) -> GateFinding {
     let rows = counted(tally.rows.keys().map(|row| &row.case).dedup().count(), "case");
     let found = match end {
         End::Complete if tally.rows.is_empty() => "it measured nothing".into(),
-        End::Complete => return Finding::new(Outcome::Passed, "complete run", rows),
+        End::Complete => return GateFinding::new(Outcome::Passed, "complete run", rows),
         End::Interrupted => format!("it was interrupted after {rows}"),
         End::TimedOut => format!("it timed out after {rows}"),
         End::Failed => format!("it ended in an error after {rows}"),
         End::CutOff => format!("it is cut off after {rows}"),
     };
-    Finding::new(Outcome::Missed, "complete run", found)
+    GateFinding::new(Outcome::Missed, "complete run", found)
 }
 
-pub fn data(tally: &Tally, must_be_checked: bool) -> Finding {
+pub fn data(tally: &Tally, must_be_checked: bool) -> GateFinding {
     const RULE: &str = "right data";
     let checked = tally.rows.iter().filter_map(|(row, figures)| Some((row, figures.wrong?)));
     let wrong = checked.clone().filter(|&(_, wrong)| wrong > 0);
@@ -28,35 +29,38 @@ pub fn data(tally: &Tally, must_be_checked: bool) -> Finding {
         wrong.map(|(row, wrong)| format!("{} ({row})", counted(wrong as usize, "wrong element")));
     let wrong = wrong.collect_vec();
     if !wrong.is_empty() {
-        return Finding::listing(Outcome::WrongData, RULE, wrong);
+        return GateFinding::listing(Outcome::WrongData, RULE, wrong);
     }
     // One placement is enough, since some collectives define no result in place.
     let checked = checked.map(|(row, _)| &row.case).dedup().count();
     let cases = tally.rows.keys().map(|row| &row.case).dedup().count();
     let unchecked = if must_be_checked { Outcome::Missed } else { Outcome::Noted };
     match checked {
-        0 => Finding::new(unchecked, RULE, "the data was not checked"),
-        _ if checked < cases => {
-            Finding::new(unchecked, RULE, format!("only {checked} of {cases} cases were checked"))
-        }
-        _ => Finding::new(Outcome::Passed, RULE, format!("{} checked", counted(cases, "case"))),
+        0 => GateFinding::new(unchecked, RULE, "the data was not checked"),
+        _ if checked < cases => GateFinding::new(
+            unchecked,
+            RULE,
+            format!("only {checked} of {cases} cases were checked"),
+        ),
+        _ => GateFinding::new(Outcome::Passed, RULE, format!("{} checked", counted(cases, "case"))),
     }
 }
 
-pub fn honesty(setup: &Setup) -> Option<Finding> {
+pub fn honesty(setup: &Setup) -> Option<GateFinding> {
     let found = format!("it ran with --inject {}", setup.injected);
-    (!setup.injected.is_empty()).then(|| Finding::new(Outcome::Missed, "no injected faults", found))
+    (!setup.injected.is_empty())
+        .then(|| GateFinding::new(Outcome::Missed, "no injected faults", found))
 }
 
 /// Every reason why nothing may be measured against this run.
-pub fn flaws(run: &Run) -> Vec<Finding> {
+pub fn flaws(run: &Run) -> Vec<GateFinding> {
     let mut tally = Tally::default();
     tally.extend(&run.records);
     let findings = [completeness(&tally, run.end), data(&tally, false)];
-    findings.into_iter().chain(honesty(&run.setup)).filter(Finding::fails).collect()
+    findings.into_iter().chain(honesty(&run.setup)).filter(GateFinding::fails).collect()
 }
 
-pub fn named_flaws(runs: &[Run]) -> Vec<Finding> {
+pub fn named_flaws(runs: &[Run]) -> Vec<GateFinding> {
     let runs = runs.iter().zip(super::run_names(runs));
     runs.flat_map(|(run, name)| flaws(run).into_iter().map(move |it| it.of_run(&name))).collect()
 }

@@ -10,12 +10,12 @@ use crate::record::{Case, Placement, Record};
 
 /// A case in one placement.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Row {
+pub struct PlacedCase {
     pub case: Case,
     pub placement: Placement,
 }
 
-impl Row {
+impl PlacedCase {
     pub fn of(record: &Record) -> Self {
         Self { case: record.case.clone(), placement: record.placement }
     }
@@ -26,7 +26,7 @@ impl Row {
     }
 }
 
-impl fmt::Display for Row {
+impl fmt::Display for PlacedCase {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}, {}", self.case, spoken(self.placement))
     }
@@ -78,14 +78,14 @@ impl Spread {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Figures {
+pub struct CaseStats {
     pub time_us: Spread,
     pub busbw_gb_s: Spread,
     /// Missing when no repeat was checked.
     pub wrong: Option<u64>,
 }
 
-impl Figures {
+impl CaseStats {
     pub fn of(record: &Record) -> Self {
         let is_possible = |time: &f64| *time > 0.0 || *time == 0.0 && record.case.size.0 == 0;
         Self {
@@ -106,14 +106,14 @@ impl Figures {
 
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
-    pub rows: BTreeMap<Row, Figures>,
+    pub rows: BTreeMap<PlacedCase, CaseStats>,
 }
 
 impl Tally {
     pub fn add(&mut self, record: &Record) {
-        let figures = Figures::of(record);
+        let figures = CaseStats::of(record);
         self.rows
-            .entry(Row::of(record))
+            .entry(PlacedCase::of(record))
             .and_modify(|old| *old = old.merged(figures))
             .or_insert(figures);
     }
@@ -127,7 +127,7 @@ impl<'a> Extend<&'a Record> for Tally {
 
 /// What a case is apart from its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sweep<'a> {
+pub struct SweepKey<'a> {
     collective: &'a str,
     datatype: DataType,
     op: Option<Op>,
@@ -135,8 +135,8 @@ pub struct Sweep<'a> {
 }
 
 impl Case {
-    pub fn sweep(&self) -> Sweep<'_> {
-        Sweep {
+    pub fn sweep(&self) -> SweepKey<'_> {
+        SweepKey {
             collective: &self.collective,
             datatype: self.datatype,
             op: self.op,
@@ -145,7 +145,7 @@ impl Case {
     }
 }
 
-impl fmt::Display for Sweep<'_> {
+impl fmt::Display for SweepKey<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (op, root) = (self.op.map(Op::name), self.root.map(|root| format!("root {root}")));
         let words = [Some(self.collective), Some(self.datatype.name()), op, root.as_deref()];

@@ -6,35 +6,11 @@ use itertools::Itertools;
 
 use crate::failure::Status;
 use crate::text::{counted, printable};
-
-/// The gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Outcome {
-    WrongData,
-    Missed,
-    /// Neither a pass nor a miss, but worth knowing.
-    Noted,
-    Passed,
-}
-
-impl Outcome {
-    pub fn of(passed: bool) -> Self {
-        if passed { Self::Passed } else { Self::Missed }
-    }
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::WrongData => "WRONG",
-            Self::Missed => "MISS",
-            Self::Noted => "note",
-            Self::Passed => "pass",
-        }
-    }
-}
+use crate::verdict::{Outcome, decide};
 
 /// One rule, held against one run.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Finding {
+pub struct GateFinding {
     pub outcome: Outcome,
     /// Empty for a live run, and for what concerns all runs.
     pub run: String,
@@ -46,7 +22,7 @@ pub struct Finding {
     pub others: Vec<String>,
 }
 
-impl Finding {
+impl GateFinding {
     pub fn new(outcome: Outcome, rule: impl Display, found: impl Display) -> Self {
         Self::listing(outcome, rule, vec![found.to_string()])
     }
@@ -62,7 +38,7 @@ impl Finding {
     }
 
     pub fn fails(&self) -> bool {
-        self.outcome <= Outcome::Missed
+        self.outcome.fails()
     }
 
     /// The deciding figure, and how many more fail.
@@ -80,25 +56,25 @@ impl Finding {
 }
 
 #[derive(Clone, Debug)]
-pub struct Verdict {
-    findings: Vec<Finding>,
+pub struct GateVerdict {
+    findings: Vec<GateFinding>,
     has_rules: bool,
 }
 
-impl Verdict {
+impl GateVerdict {
     const MOST_LINES: usize = 40;
 
-    pub fn new(mut findings: Vec<Finding>, has_rules: bool) -> Self {
+    pub fn new(mut findings: Vec<GateFinding>, has_rules: bool) -> Self {
         findings.sort_by_key(|finding| finding.outcome);
         Self { findings, has_rules }
     }
 
-    pub fn status(&self) -> Status {
-        match self.findings.first().map(|finding| finding.outcome) {
-            Some(Outcome::WrongData) => Status::WrongData,
-            Some(Outcome::Missed) | None => Status::GateMissed,
-            Some(Outcome::Noted | Outcome::Passed) => Status::Passed,
-        }
+    pub fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+        self.findings.iter().map(|finding| finding.outcome)
+    }
+
+    pub fn passed(&self) -> bool {
+        decide(self.outcomes()) == Status::Passed
     }
 
     pub fn has_rules(&self) -> bool {
@@ -106,7 +82,7 @@ impl Verdict {
     }
 
     /// The gravest first.
-    pub fn findings(&self) -> &[Finding] {
+    pub fn findings(&self) -> &[GateFinding] {
         &self.findings
     }
 
@@ -118,7 +94,7 @@ impl Verdict {
         let judged = self.findings.iter().filter(|finding| finding.outcome != Outcome::Noted);
         let checks = counted(judged.count(), "check");
         let failed = self.findings.iter().filter(|finding| finding.fails()).count();
-        match self.status() {
+        match decide(self.outcomes()) {
             Status::Passed if self.has_rules => format!("Gate passed: {checks}"),
             Status::Passed => format!("Passed {checks}; no limit for speed was set"),
             Status::WrongData => format!("Wrong data: {failed} of {checks} failed"),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use itertools::Itertools;
 
 use super::fleet_stats::FleetStats;
-use super::results::{Class, Fault, Figures, Pair, Path, Purpose, ScanResults, Test};
+use super::results::{Class, Fault, Pair, PairMeasurement, Path, Purpose, ScanResults, Test};
 
 /// Retests in which the controls were as slow, after which the moment is to blame and not the link.
 const ENOUGH_EXCUSES: u32 = 3;
@@ -26,7 +26,7 @@ pub struct Link {
     pub pair: Pair,
     pub class: Class,
     pub state: State,
-    pub best: Figures,
+    pub best: PairMeasurement,
     pub tests: u32,
     pub wrong_tests: u32,
     pub retests: u32,
@@ -58,7 +58,7 @@ pub struct Evidence<'a> {
 
 impl<'a> Evidence<'a> {
     pub fn of(survey: &'a ScanResults) -> Self {
-        let measured = survey.tests.iter().filter_map(|test| Some((test, test.figures?)));
+        let measured = survey.tests.iter().filter_map(|test| Some((test, test.measured?)));
         let measured = measured.sorted_by_key(|(test, _)| test.pair).collect_vec();
         let by_pair = || measured.chunk_by(|a, b| a.0.pair == b.0.pair);
         // Retests would raise the standard, and so make ever more suspects.
@@ -110,9 +110,9 @@ impl<'a> Evidence<'a> {
     }
 
     /// `--min-busbw` is meant for pairs, so a node alone must keep up with its peers too.
-    pub fn limit(&self, class: Class, controls: &[Figures]) -> Option<f64> {
+    pub fn limit(&self, class: Class, controls: &[PairMeasurement]) -> Option<f64> {
         let of_fleet = self.norms[&class].limit(controls);
-        match (self.survey.conditions.min_busbw, class.path) {
+        match (self.survey.min_busbw, class.path) {
             (None, _) => of_fleet,
             (Some(least), Path::Alone) => Some(least.max(of_fleet.unwrap_or(0.0))),
             (least, _) => least,
@@ -121,13 +121,13 @@ impl<'a> Evidence<'a> {
 
     fn weigh(
         &self,
-        tests: &[(&Test, Figures)],
-        controls: &HashMap<(u32, Class), Vec<Figures>>,
+        tests: &[(&Test, PairMeasurement)],
+        controls: &HashMap<(u32, Class), Vec<PairMeasurement>>,
     ) -> Link {
         let (pair, best) = (tests[0].0.pair, best_of(tests));
         let class = self.survey.class(pair);
         let beside = |test: &Test| controls.get(&(test.round, class)).map_or(&[][..], |it| it);
-        let passes = |figures: &Figures, controls| {
+        let passes = |figures: &PairMeasurement, controls| {
             self.limit(class, controls).map(|limit| figures.busbw_gb_s >= limit)
         };
         let retests = tests.iter().filter(|(test, _)| test.purpose == Purpose::Retest);
@@ -135,10 +135,10 @@ impl<'a> Evidence<'a> {
             retests.clone().filter(|(test, figures)| passes(figures, beside(test)) == Some(true));
         let excuses = excuses.count() as u32;
         let wrong_tests = tests.iter().filter(|(_, figures)| figures.wrong > 0).count() as u32;
-        let outruns = |(test, figures): &(&Test, Figures)| {
+        let outruns = |(test, figures): &(&Test, PairMeasurement)| {
             self.norms[&class].is_outrun_by(figures.busbw_gb_s, beside(test))
         };
-        let has_floor = self.survey.conditions.min_busbw.is_some();
+        let has_floor = self.survey.min_busbw.is_some();
         let state = match passes(&best, &[]) {
             _ if wrong_tests > 0 => State::Failing(Fault::WrongData),
             None => State::Unjudged,
@@ -219,7 +219,7 @@ impl<'a> Evidence<'a> {
     }
 }
 
-fn best_of(tests: &[(&Test, Figures)]) -> Figures {
+fn best_of(tests: &[(&Test, PairMeasurement)]) -> PairMeasurement {
     let figures = tests.iter().map(|(_, figures)| *figures);
     figures.max_by(|a, b| a.busbw_gb_s.total_cmp(&b.busbw_gb_s)).expect("a link has a test")
 }

@@ -3,21 +3,28 @@
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::results::{
-    Conditions, Fault, Figures, Halt, Pair, Purpose, ScanResults, Test, Unit, UnitKind,
+    Fault, Halt, Pair, PairMeasurement, Purpose, ScanResults, Test, Unit, UnitKind,
 };
-use crate::formats::csv_writer::text;
+use crate::formats::cells::{Cells, read_text};
 use crate::formats::{SCAN_VERSION_COLUMN, find_header};
-use crate::record::End;
+use crate::record::{End, Setup};
 
 const FORMAT_VERSION: u32 = 1;
 const MOST_UNITS: u32 = 65_536;
 
-/// Figures are text here, since a spreadsheet may save them with a decimal comma.
-#[derive(Default, Serialize, Deserialize)]
-struct Row {
+/// The reader finds the columns by these names.
+const HEADER: &str = "round,purpose,a,b,a_host,b_host,busbw_gb_s,time_us,median_us,wrong,halt,late,\
+    detail,a_ranks,b_ranks,a_device,b_device,unit,units,case,min_busbw,backend,library_version,\
+    device,shared_device,injected,run_id,scan_format,tests,scan_end\n";
+/// From `round` to `b_device`.
+const TEST_CELLS: usize = 17;
+
+/// Times and rates are text here, since a spreadsheet may save them with a decimal comma.
+#[derive(Deserialize)]
+struct ScanRow {
     round: Option<u32>,
     purpose: Option<Purpose>,
     a: Option<u32>,
@@ -45,55 +52,62 @@ struct Row {
     shared_device: String,
     injected: String,
     run_id: String,
-    scan_format: u32,
     /// On the last line: how many tests there are, so that a lost line shows.
     tests: Option<usize>,
     scan_end: String,
 }
 
-pub struct ScanWriter<W: Write>(csv::Writer<W>);
+pub struct ScanWriter<W: Write> {
+    out: W,
+    /// What has not been written yet. The header waits here for the first line.
+    pending: Cells,
+}
 
 impl<W: Write> ScanWriter<W> {
     pub fn new(out: W) -> Self {
-        Self(csv::Writer::from_writer(out))
+        Self { out, pending: Cells(HEADER.into()) }
     }
 
     pub fn tests(&mut self, survey: &ScanResults, tests: &[Test]) -> Result<()> {
-        for Test { round, pair, purpose, figures, halt } in tests {
+        for Test { round, pair, purpose, measured, halt } in tests {
             let (a, b) = (survey.unit(pair.0), survey.unit(pair.1));
-            self.0.serialize(Row {
-                round: Some(*round),
-                purpose: Some(*purpose),
-                a: Some(pair.0),
-                b: Some(pair.1),
-                a_host: text(&a.host),
-                b_host: text(&b.host),
-                busbw_gb_s: spell(figures.map(|it| it.busbw_gb_s)),
-                time_us: spell(figures.map(|it| it.time_us)),
-                median_us: spell(figures.map(|it| it.median_us)),
-                wrong: figures.map(|it| it.wrong),
-                halt: halt.as_ref().map(|it| it.fault),
-                late: halt.as_ref().and_then(|it| it.late),
-                detail: halt.as_ref().map(|it| text(&it.detail)).unwrap_or_default(),
-                a_ranks: Some(a.ranks),
-                b_ranks: Some(b.ranks),
-                a_device: a.device,
-                b_device: b.device,
-                ..Row::shared(survey)
-            })?;
+            let halt = halt.as_deref();
+            let line = &mut self.pending;
+            line.integer(Some(*round)).word(purpose.name());
+            line.integer(Some(pair.0)).integer(Some(pair.1)).text(&*a.host).text(&*b.host);
+            line.decimal(measured.map(|it| it.busbw_gb_s)).decimal(measured.map(|it| it.time_us));
+            line.decimal(measured.map(|it| it.median_us)).integer(measured.map(|it| it.wrong));
+            line.text(halt.map(|it| it.fault.name())).integer(halt.and_then(|it| it.late));
+            line.text(halt.map(|it| &*it.detail));
+            line.integer(Some(a.ranks)).integer(Some(b.ranks)).integer(a.device).integer(b.device);
+            self.end_line(survey, None, "");
         }
-        Ok(self.0.flush()?)
+        self.write()
     }
 
     pub fn end(&mut self, survey: &ScanResults) -> Result<()> {
-        let (tests, scan_end) = (Some(survey.tests.len()), survey.end.name().into());
-        self.0.serialize(Row { tests, scan_end, ..Row::shared(survey) })?;
-        Ok(self.0.flush()?)
+        self.pending.empty(TEST_CELLS);
+        self.end_line(survey, Some(survey.tests.len()), survey.end.name());
+        self.write()
     }
-}
 
-fn spell(figure: Option<f64>) -> String {
-    figure.map(|figure| figure.to_string()).unwrap_or_default()
+    /// From `unit` to `scan_end`.
+    fn end_line(&mut self, survey: &ScanResults, tests: Option<usize>, end: &str) {
+        let setup = &survey.setup;
+        let line = &mut self.pending;
+        line.word(survey.kind.noun()).integer(Some(survey.count()));
+        line.text(&*survey.case).decimal(survey.min_busbw);
+        line.text(setup.backend.as_deref()).text(setup.library_version.as_deref());
+        line.text(setup.device.as_deref()).truth(Some(setup.shared_device == Some(true)));
+        line.text(&*setup.injected).text(&*setup.run_id);
+        line.integer(Some(FORMAT_VERSION)).integer(tests);
+        line.0.extend([end, "\n"]);
+    }
+
+    fn write(&mut self) -> Result<()> {
+        self.out.write_all(std::mem::take(&mut self.pending).0.as_bytes())?;
+        Ok(self.out.flush()?)
+    }
 }
 
 fn figure(cell: &str) -> Result<Option<f64>> {
@@ -105,46 +119,25 @@ fn figure(cell: &str) -> Result<Option<f64>> {
     (!cell.is_empty()).then(parse).transpose()
 }
 
-/// Undoes [`text`].
 fn plain(cell: &str) -> String {
-    cell.strip_prefix('\'').unwrap_or(cell).into()
+    read_text(cell).unwrap_or_default()
 }
 
-impl Row {
-    fn shared(survey: &ScanResults) -> Self {
-        let conditions = &survey.conditions;
-        Self {
-            unit: conditions.kind,
-            units: survey.count(),
-            case: text(&conditions.case),
-            min_busbw: spell(conditions.min_busbw),
-            backend: text(&conditions.backend),
-            library_version: text(&conditions.library),
-            device: text(&conditions.device),
-            shared_device: conditions.shared_device.to_string(),
-            injected: text(&conditions.injected),
-            run_id: text(&conditions.run_id),
-            scan_format: FORMAT_VERSION,
-            ..Self::default()
-        }
-    }
-
+impl ScanRow {
     fn begin(&self) -> Result<ScanResults> {
         ensure!((1..=MOST_UNITS).contains(&self.units), "units must be from 1 to {MOST_UNITS}");
-        let conditions = Conditions {
-            kind: self.unit,
-            case: plain(&self.case),
-            min_busbw: figure(&self.min_busbw)?,
-            backend: plain(&self.backend),
-            library: plain(&self.library_version),
-            device: plain(&self.device),
-            shared_device: self.shared_device.eq_ignore_ascii_case("true"),
+        let setup = Setup {
+            backend: read_text(&self.backend),
+            library_version: read_text(&self.library_version),
+            device: read_text(&self.device),
+            shared_device: Some(self.shared_device.eq_ignore_ascii_case("true")),
             injected: plain(&self.injected),
             run_id: plain(&self.run_id),
+            ..Setup::default()
         };
         let unknown = |unit| Unit { host: format!("#{unit}"), ..Unit::default() };
         let units = (0..self.units).map(unknown).collect();
-        Ok(ScanResults { conditions, units, tests: Vec::new(), end: End::CutOff })
+        Ok(ScanResults::new(setup, self.unit, plain(&self.case), figure(&self.min_busbw)?, units))
     }
 
     fn add_test(&self, survey: &mut ScanResults) -> Result<()> {
@@ -172,19 +165,19 @@ impl Row {
         let halt = self
             .halt
             .map(|fault| Box::new(Halt { fault, late: self.late, detail: plain(&self.detail) }));
-        let figures = match (
+        let measured = match (
             figure(&self.busbw_gb_s)?,
             figure(&self.time_us)?,
             figure(&self.median_us)?,
             self.wrong,
         ) {
             (Some(busbw_gb_s), Some(time_us), Some(median_us), Some(wrong)) => {
-                Some(Figures { busbw_gb_s, time_us, median_us, wrong })
+                Some(PairMeasurement { busbw_gb_s, time_us, median_us, wrong })
             }
             _ => None,
         };
-        ensure!(figures.is_some() || halt.is_some(), "a test that finished needs all its figures");
-        survey.tests.push(Test { round, pair: Pair::of(a, b), purpose, figures, halt });
+        ensure!(measured.is_some() || halt.is_some(), "a test that finished needs all its figures");
+        survey.tests.push(Test { round, pair: Pair::of(a, b), purpose, measured, halt });
         Ok(())
     }
 }
@@ -208,12 +201,12 @@ pub fn read(text: &str) -> Result<ScanResults> {
                 "its {SCAN_VERSION_COLUMN} is {:?}, and this busbw reads {FORMAT_VERSION}; use a newer busbw",
                 &cells[version]
             );
-            let row: Row = cells.deserialize(Some(&names))?;
+            let row: ScanRow = cells.deserialize(Some(&names))?;
             let survey: &mut ScanResults = match &mut survey {
                 Some(survey) => survey,
                 none => none.insert(row.begin()?),
             };
-            ensure!(plain(&row.run_id) == survey.conditions.run_id, several);
+            ensure!(plain(&row.run_id) == survey.setup.run_id, several);
             if row.scan_end.is_empty() {
                 return row.add_test(survey);
             }

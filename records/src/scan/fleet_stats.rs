@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::results::{Figures, Pair};
+use super::results::{Pair, PairMeasurement};
 
 /// A loss smaller than this is never held against a link.
 const LEAST_MARGIN: f64 = 0.10;
@@ -31,7 +31,7 @@ pub struct FleetStats {
 
 impl FleetStats {
     /// `links` holds each link's first test, and is not empty.
-    pub fn of(links: &[(Pair, Figures)]) -> Self {
+    pub fn of(links: &[(Pair, PairMeasurement)]) -> Self {
         // A slow unit slows every pair that it is in, so a minority of units can spoil most pairs.
         // They are told by their best figures, and left out.
         let ends =
@@ -52,7 +52,7 @@ impl FleetStats {
 
     /// The least that passes, beside these controls. On a jittery fabric a good iteration is luck,
     /// so a link whose good ones match the others' usual ones passes too.
-    pub fn limit(&self, controls: &[Figures]) -> Option<f64> {
+    pub fn limit(&self, controls: &[PairMeasurement]) -> Option<f64> {
         let kept = 1.0 - self.margin?;
         let of_controls = controls.iter().map(|it| it.usual_busbw().min(it.busbw_gb_s * kept));
         let now = (!controls.is_empty()).then(|| median(of_controls.collect()));
@@ -66,7 +66,7 @@ impl FleetStats {
     }
 
     /// Whether `busbw` is far beyond most units, and beyond these controls.
-    pub fn is_outrun_by(&self, busbw: f64, controls: &[Figures]) -> bool {
+    pub fn is_outrun_by(&self, busbw: f64, controls: &[PairMeasurement]) -> bool {
         let others = controls.iter().map(|it| it.busbw_gb_s).fold(self.typical_best, f64::max);
         self.limit(&[]).is_some_and(|limit| busbw > others * LEAST_LEAD.max(self.median / limit))
     }

@@ -1,12 +1,11 @@
 //! All that a scan measured. The verdict, live or from a file, follows from this alone.
 
 use std::collections::HashMap;
-use std::fmt;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::record::End;
+use crate::record::{End, Setup};
 use crate::text::printable;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,8 +79,21 @@ pub enum Purpose {
     Control,
 }
 
+/// The tests that run at the same time.
+pub type Round = Vec<(Pair, Purpose)>;
+
+impl Purpose {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Screen => "screen",
+            Self::Retest => "retest",
+            Self::Control => "control",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Figures {
+pub struct PairMeasurement {
     /// Of the best iteration but for the luckiest eighth. Each lasts as long as its slowest rank.
     pub busbw_gb_s: f64,
     pub time_us: f64,
@@ -89,7 +101,7 @@ pub struct Figures {
     pub wrong: u64,
 }
 
-impl Figures {
+impl PairMeasurement {
     /// Of the median iteration.
     pub fn usual_busbw(&self) -> f64 {
         self.busbw_gb_s * self.time_us / self.median_us
@@ -106,6 +118,17 @@ pub enum Fault {
     Slow,
 }
 
+impl Fault {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::WrongData => "wrong_data",
+            Self::Hung => "hung",
+            Self::Error => "error",
+            Self::Slow => "slow",
+        }
+    }
+}
+
 /// Why a test did not finish. Its units take no further part.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Halt {
@@ -120,42 +143,44 @@ pub struct Test {
     pub round: u32,
     pub pair: Pair,
     pub purpose: Purpose,
-    pub figures: Option<Figures>,
+    pub measured: Option<PairMeasurement>,
     pub halt: Option<Box<Halt>>,
-}
-
-/// What every test of a scan has in common.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Conditions {
-    pub kind: UnitKind,
-    /// Such as `all_reduce 256M float sum`.
-    pub case: String,
-    pub min_busbw: Option<f64>,
-    pub backend: String,
-    pub library: String,
-    pub device: String,
-    pub shared_device: bool,
-    pub injected: String,
-    pub run_id: String,
-}
-
-impl fmt::Display for Conditions {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let injected = (!self.injected.is_empty()).then(|| format!("injected {}", self.injected));
-        let parts = [&self.case, &self.library, &self.device].into_iter().chain(&injected);
-        f.write_str(&printable(&parts.format(", ").to_string()))
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScanResults {
-    pub conditions: Conditions,
+    /// A scan's file keeps the backend, library, device, injected faults and run id.
+    pub setup: Setup,
+    pub kind: UnitKind,
+    /// What every test runs, such as `all_reduce 256M float sum`.
+    pub case: String,
+    /// The least busbw of a pair, if the user gave one.
+    pub min_busbw: Option<f64>,
     pub units: Vec<Unit>,
     pub tests: Vec<Test>,
     pub end: End,
 }
 
 impl ScanResults {
+    /// With no tests yet, and so cut off until it is given its end.
+    pub fn new(
+        setup: Setup,
+        kind: UnitKind,
+        case: String,
+        min_busbw: Option<f64>,
+        units: Vec<Unit>,
+    ) -> Self {
+        Self { setup, kind, case, min_busbw, units, tests: Vec::new(), end: End::CutOff }
+    }
+
+    /// What was scanned, for a title.
+    pub fn subject(&self) -> String {
+        let Setup { library_version, device, injected, .. } = &self.setup;
+        let injected = (!injected.is_empty()).then(|| format!("injected {injected}"));
+        let parts = [&self.case].into_iter().chain(library_version).chain(device).chain(&injected);
+        printable(&parts.format(", ").to_string())
+    }
+
     pub fn unit(&self, unit: u32) -> &Unit {
         &self.units[unit as usize]
     }
@@ -184,7 +209,7 @@ impl ScanResults {
 
     /// Short enough for an axis.
     pub fn label(&self, unit: u32) -> String {
-        match self.conditions.kind {
+        match self.kind {
             UnitKind::Node => printable(&self.unit(unit).host),
             UnitKind::Rank => unit.to_string(),
         }
@@ -192,7 +217,7 @@ impl ScanResults {
 
     pub fn name(&self, unit: u32) -> String {
         let Unit { host, device, .. } = self.unit(unit);
-        let name = format!("{} {}", self.conditions.kind.noun(), self.label(unit));
+        let name = format!("{} {}", self.kind.noun(), self.label(unit));
         device.map_or(name.clone(), |device| {
             format!("{name} (host {}, device {device})", printable(host))
         })
@@ -205,7 +230,7 @@ impl ScanResults {
     /// Stays short however many there are.
     pub fn name_all(&self, units: &[u32]) -> String {
         const MOST_NAMED: usize = 8;
-        if self.conditions.kind == UnitKind::Rank {
+        if self.kind == UnitKind::Rank {
             return crate::units::rank_list(units.iter().copied());
         }
         let named = units.iter().take(MOST_NAMED).map(|&unit| self.label(unit)).join(", ");
@@ -217,7 +242,7 @@ impl ScanResults {
     }
 
     pub fn describe(&self, class: Class) -> String {
-        match (class.path, self.conditions.kind, class.ranks) {
+        match (class.path, self.kind, class.ranks) {
             (Path::Alone, _, (ranks, _)) => format!("nodes of {ranks} ranks alone"),
             (Path::InsideNode, ..) => "pairs inside a node".into(),
             (_, UnitKind::Rank, _) | (_, _, (1, 1)) => "pairs across nodes".into(),

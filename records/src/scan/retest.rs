@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::evidence::{Evidence, State};
-use super::results::{Class, Pair, Path, Purpose};
-use super::schedule::Round;
+use super::results::{Class, Pair, Path, Purpose, Round};
 
 const CONTROLS_PER_CLASS: usize = 3;
 

@@ -4,16 +4,14 @@ use itertools::Itertools;
 
 use super::evidence::Evidence;
 use super::fleet_stats::MOST_RETESTS;
-use super::results::{Pair, Path, Purpose, ScanResults, UnitKind};
+use super::results::{Pair, Path, Purpose, Round, ScanResults, UnitKind};
 use super::retest;
 
 /// Enough for every pair of eight units.
 const FEWEST_ROUNDS: usize = 7;
 
-pub type Round = Vec<(Pair, Purpose)>;
-
 /// Has `play` add each round's tests to the survey, until none is left or it says to stop.
-pub fn conduct<E>(
+pub fn run_rounds<E>(
     survey: &mut ScanResults,
     all_pairs: bool,
     mut play: impl FnMut(&mut ScanResults, Round) -> Result<bool, E>,
@@ -51,7 +49,7 @@ fn screening(survey: &ScanResults, all_pairs: bool) -> impl Iterator<Item = Vec<
     // A sample of all pairs would hold few that stay inside a node, so those get their own rounds.
     let hosts = survey.units_by_host().into_values().sorted().collect_vec();
     let is_sampled = wanted(units.len()) < full_rounds(units.len());
-    let is_split = survey.conditions.kind == UnitKind::Rank && hosts.len() > 1 && is_sampled;
+    let is_split = survey.kind == UnitKind::Rank && hosts.len() > 1 && is_sampled;
     let mut inside: Vec<Vec<Pair>> = Vec::new();
     for host in hosts.into_iter().filter(|_| is_split) {
         for (index, pairs) in tournament(wanted(host.len()), host).enumerate() {

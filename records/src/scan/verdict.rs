@@ -6,9 +6,11 @@ use itertools::Itertools;
 
 use super::evidence::{Evidence, Link, State};
 use super::results::{Fault, Halt, Pair, Path, ScanResults};
-use crate::failure::Status;
+use crate::failure::{Failure, Status};
 use crate::record::End;
 use crate::text::{counted, printable};
+use crate::units::rate;
+use crate::verdict::{Outcome, decide};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Culprit {
@@ -21,7 +23,7 @@ pub enum Culprit {
 }
 
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct ScanFinding {
     pub fault: Fault,
     pub culprit: Culprit,
     pub subject: String,
@@ -30,8 +32,8 @@ pub struct Finding {
     share: f64,
 }
 
-pub struct Verdict {
-    pub findings: Vec<Finding>,
+pub struct ScanVerdict {
+    pub findings: Vec<ScanFinding>,
     /// Why the scan can't tell. Any of these keeps it from passing.
     pub doubts: Vec<String>,
     pub notes: Vec<String>,
@@ -53,24 +55,24 @@ impl Fault {
     }
 }
 
-impl Verdict {
+impl ScanVerdict {
     pub fn of(evidence: &Evidence) -> Self {
         let survey = evidence.survey;
         let mut findings = [halts(survey), failures(evidence)].concat();
         findings.sort_by(|a, b| a.fault.cmp(&b.fault).then(a.share.total_cmp(&b.share)));
         let links = evidence.links.iter().filter(|link| !link.pair.is_alone()).count();
         let all_links = survey.units.len() * (survey.units.len() - 1) / 2;
-        let units = counted(survey.units.len(), survey.conditions.kind.noun());
+        let units = counted(survey.units.len(), survey.kind.noun());
         let mut notes = standards(evidence);
         if links < all_links && !evidence.is_out.contains(&true) && survey.end == End::Complete {
             notes.push("a fault of one link alone shows only if that link is tested; --all-pairs tests them all".into());
         }
-        let of_fleet = evidence.norms.values().filter(|_| survey.conditions.min_busbw.is_none());
+        let of_fleet = evidence.norms.values().filter(|_| survey.min_busbw.is_none());
         let losses = of_fleet.filter_map(|norm| Some(1.0 - norm.limit(&[])? / norm.median));
         let (blind_to, mut doubts) = (losses.fold(0.0, f64::max), doubts(evidence, &findings));
         // A link at half its rate is the commonest fault, so a scan that could miss one must not pass.
         // `host` has no links, and its noise is only that of ranks taking turns at a core.
-        if blind_to >= 0.5 && survey.conditions.backend != "host" {
+        if blind_to >= 0.5 && survey.setup.backend.as_deref() != Some("host") {
             doubts.push(format!(
                 "the times are too noisy to show a loss under {:.0}%; scan idle machines with a core for each rank, or give --min-busbw",
                 100.0 * blind_to
@@ -90,14 +92,24 @@ impl Verdict {
         }
     }
 
-    pub fn status(&self) -> Status {
-        match self.findings.first().map(|finding| finding.fault) {
-            Some(Fault::WrongData) => Status::WrongData,
-            Some(Fault::Hung) => Status::TimedOut,
-            Some(Fault::Error) => Status::CouldNotRun,
-            None if self.doubts.is_empty() => Status::Passed,
-            Some(Fault::Slow) | None => Status::GateMissed,
-        }
+    pub fn outcomes(&self) -> impl Iterator<Item = Outcome> {
+        let faults = self.findings.iter().map(|finding| match finding.fault {
+            Fault::WrongData => Outcome::WrongData,
+            Fault::Hung => Outcome::Hung,
+            Fault::Error => Outcome::Error,
+            Fault::Slow => Outcome::Missed,
+        });
+        faults.chain([Outcome::of(self.doubts.is_empty())])
+    }
+
+    pub fn passed(&self) -> bool {
+        self.failure().is_none()
+    }
+
+    /// The status and the gravest finding, unless the scan passed.
+    pub fn failure(&self) -> Option<Failure> {
+        let status = decide(self.outcomes());
+        (status != Status::Passed).then(|| Failure::new(status, self.lines()[..2].join("\n")))
     }
 
     pub fn headline(&self) -> String {
@@ -140,17 +152,17 @@ fn finding(
     culprit: Culprit,
     found: String,
     share: f64,
-) -> Finding {
+) -> ScanFinding {
     let subject = match culprit {
         Culprit::Unit(unit) => survey.name(unit),
         Culprit::Link(pair) => format!("the link between {}", survey.name_pair(pair)),
         Culprit::Either(pair) => format!("one or both of {}", survey.name_pair(pair)),
         Culprit::Unknown(pair) => format!("the test of {}", survey.name_pair(pair)),
     };
-    Finding { fault, culprit, subject, found, share }
+    ScanFinding { fault, culprit, subject, found, share }
 }
 
-fn halts(survey: &ScanResults) -> Vec<Finding> {
+fn halts(survey: &ScanResults) -> Vec<ScanFinding> {
     let halted = survey.tests.iter().filter_map(|test| Some((test.pair, test.halt.as_deref()?)));
     let blame = |(pair, Halt { fault, late, detail }): (Pair, &Halt)| {
         let (culprit, found) = match late {
@@ -176,7 +188,7 @@ fn has_healthy_majority(evidence: &Evidence, path: Path) -> bool {
 
 const PATHS: [Path; 3] = [Path::Alone, Path::InsideNode, Path::AcrossNodes];
 
-fn failures(evidence: &Evidence) -> Vec<Finding> {
+fn failures(evidence: &Evidence) -> Vec<ScanFinding> {
     let survey = evidence.survey;
     let can_blame = PATHS.map(|path| has_healthy_majority(evidence, path));
     let is_proven = |links: &[&Link]| {
@@ -192,8 +204,8 @@ fn failures(evidence: &Evidence) -> Vec<Finding> {
         let is_guilty = match (path, evidence.is_trusted(unit, path)) {
             // Wrong data and a given limit need no peers to compare with.
             (Path::Alone, _) => {
-                let is_absolute = survey.conditions.min_busbw.is_some()
-                    || charges.iter().any(|link| link.wrong_tests > 0);
+                let is_absolute =
+                    survey.min_busbw.is_some() || charges.iter().any(|link| link.wrong_tests > 0);
                 is_proven(&charges) && (is_absolute || can_blame[path as usize])
             }
             _ if !can_blame[path as usize] => false,
@@ -239,7 +251,7 @@ fn failures(evidence: &Evidence) -> Vec<Finding> {
 }
 
 /// The links all have the same fault.
-fn accuse(evidence: &Evidence, culprit: Culprit, links: &[&Link]) -> Finding {
+fn accuse(evidence: &Evidence, culprit: Culprit, links: &[&Link]) -> ScanFinding {
     let fault = links[0].fault().expect("only a failing link is charged");
     let tests = counted(links.iter().map(|link| link.tests as usize).sum(), "test");
     let company = match culprit {
@@ -258,7 +270,7 @@ fn accuse(evidence: &Evidence, culprit: Culprit, links: &[&Link]) -> Finding {
         return finding(evidence.survey, fault, culprit, found, -f64::from(wrong));
     }
     let busbw = best.best.busbw_gb_s;
-    let standard = match evidence.survey.conditions.min_busbw {
+    let standard = match evidence.survey.min_busbw {
         Some(least) if busbw < least => format!("under --min-busbw {least}"),
         _ => format!("against a median of {}", rate(evidence.norms[&best.class].median)),
     };
@@ -266,9 +278,9 @@ fn accuse(evidence: &Evidence, culprit: Culprit, links: &[&Link]) -> Finding {
     finding(evidence.survey, fault, culprit, found, share(best))
 }
 
-fn doubts(evidence: &Evidence, findings: &[Finding]) -> Vec<String> {
+fn doubts(evidence: &Evidence, findings: &[ScanFinding]) -> Vec<String> {
     let survey = evidence.survey;
-    let (noun, mut doubts) = (survey.conditions.kind.noun(), Vec::new());
+    let (noun, mut doubts) = (survey.kind.noun(), Vec::new());
     let units =
         |holds: &dyn Fn(u32) -> bool| (0..survey.count()).filter(|&unit| holds(unit)).collect_vec();
     if survey.end != End::Complete {
@@ -348,16 +360,19 @@ fn standards(evidence: &Evidence) -> Vec<String> {
             counted(flukes, "test")
         ));
     }
-    let conditions = &survey.conditions;
+    let setup = &survey.setup;
     let cautions = [
         (
-            conditions.min_busbw.is_none(),
+            survey.min_busbw.is_none(),
             "a fleet that is slow throughout passes, unless --min-busbw is given".into(),
         ),
-        (conditions.shared_device, "ranks share a GPU, so these are no fabric figures".into()),
         (
-            !conditions.injected.is_empty(),
-            format!("faults were injected: {}", printable(&conditions.injected)),
+            setup.shared_device == Some(true),
+            "ranks share a GPU, so these are no fabric figures".into(),
+        ),
+        (
+            !setup.injected.is_empty(),
+            format!("faults were injected: {}", printable(&setup.injected)),
         ),
     ];
     notes.extend(cautions.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note));
@@ -365,7 +380,7 @@ fn standards(evidence: &Evidence) -> Vec<String> {
 }
 
 /// A link is out of a job as soon as one of its ends is.
-fn excluded(survey: &ScanResults, findings: &[Finding]) -> BTreeSet<String> {
+fn excluded(survey: &ScanResults, findings: &[ScanFinding]) -> BTreeSet<String> {
     let host = |unit| survey.unit(unit).host.clone();
     let (mut hosts, mut links) = (BTreeSet::new(), Vec::new());
     for finding in findings {
@@ -383,9 +398,4 @@ fn excluded(survey: &ScanResults, findings: &[Finding]) -> BTreeSet<String> {
         }
     }
     hosts
-}
-
-/// At least three digits, since a slow link may carry next to nothing.
-pub fn rate(gb_s: f64) -> String {
-    format!("{gb_s:.*}", (2.0 - gb_s.log10().floor()).clamp(0.0, 6.0) as usize)
 }

@@ -11,7 +11,7 @@ use records::formats::csv_writer::CsvWriter;
 use records::formats::destination::{cannot_write, create_keeping_old};
 use records::record::{End, Run};
 
-use super::{Heading, Row, Sink, Totals};
+use super::{Heading, Sink, TableRow, Totals};
 
 /// Unbuffered, so that a killed run loses no finished row.
 pub struct Csv {
@@ -30,12 +30,12 @@ impl Csv {
 }
 
 impl Sink for Csv {
-    fn row(&mut self, row: &Row) -> Result<()> {
+    fn row(&mut self, row: &TableRow) -> Result<()> {
         let start = self.file.stream_position();
         let written = row
-            .figures
+            .placements
             .iter()
-            .try_for_each(|figures| self.writer.record(&self.heading.setup, &figures.record));
+            .try_for_each(|half| self.writer.record(&self.heading.setup, &half.record));
         // Half a line, left by a full disk, would make the rows before it unreadable.
         if let (Err(_), Ok(start)) = (&written, start) {
             let _ = self.file.set_len(start).and_then(|()| self.file.seek(SeekFrom::Start(start)));
@@ -46,7 +46,7 @@ impl Sink for Csv {
     fn end(&mut self, totals: &Totals, failure: Option<&Failure>) -> Result<()> {
         let end = failure.map_or(End::Complete, |failure| failure.status.end());
         let setup = self.heading.setup.clone();
-        let written = match totals.figures {
+        let written = match totals.records {
             0 => self.writer.run(&Run { source: String::new(), setup, records: Vec::new(), end }),
             _ => self.writer.end_run(end),
         };

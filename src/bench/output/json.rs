@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::iterations::Iterations;
 use super::numbers::timestamp;
-use super::{Heading, Row, Sink, Totals};
+use super::{Heading, Sink, TableRow, Totals};
 use crate::plan::{Blocking, Selection};
 
 /// Written as the run goes, so that memory stays flat however long it is.
@@ -107,8 +107,8 @@ impl Json {
 }
 
 impl Sink for Json {
-    fn row(&mut self, row: &Row) -> Result<()> {
-        let (plan, case) = (&self.heading.plan, &row.figures[0].record.case);
+    fn row(&mut self, row: &TableRow) -> Result<()> {
+        let (plan, case) = (&self.heading.plan, &row.placements[0].record.case);
         let mut result = json!({
             "size": case.size.0,
             "count": case.count,
@@ -116,8 +116,8 @@ impl Sink for Json {
             "redop": case.op_name(),
             "root": format!("{:6}", case.root_or_minus_one()),
         });
-        for figures in &row.figures {
-            let (record, key) = (&figures.record, figures.record.placement.name());
+        for half in &row.placements {
+            let (record, key) = (&half.record, half.record.placement.name());
             let time_key = if record.cpu_time_us.is_some() { "cpu_time" } else { "time" };
             result[key] = json!({
                 time_key: record.cpu_time_us.or(record.time_us),
@@ -126,7 +126,7 @@ impl Sink for Json {
                 "nwrong": record.wrong.map(|wrong| wrong as f64),
             });
             if let Some(iterations) = Iterations::new(
-                &figures.iterations_of_processes,
+                &half.iterations_of_processes,
                 plan.options.method.skipped_iterations,
             ) {
                 result[format!("{key}_per_iter")] = json!(iterations);
@@ -144,10 +144,10 @@ impl Sink for Json {
 
     fn end(&mut self, totals: &Totals, failure: Option<&Failure>) -> Result<()> {
         let closing = json!({
-            "out_of_bounds": { "count": totals.failed_checks, "okay": (totals.failed_checks == 0).to_string() },
+            "out_of_bounds": { "count": totals.failed_checks, "okay": totals.is_data_right().to_string() },
             "average_bus_bandwidth": {
-                "bandwidth": totals.average(),
-                "okay": totals.is_fast_enough(&self.heading.plan).map_or("unchecked".into(), |okay| okay.to_string()),
+                "bandwidth": totals.average_busbw(),
+                "okay": totals.is_fast_enough().map_or("unchecked".into(), |okay| okay.to_string()),
             },
             "errors": [failure.map_or(String::new(), |failure| format!("{}: {}", failure.kind(), failure.headline()))],
             "end_time": timestamp(Timestamp::now()),

@@ -9,7 +9,7 @@ use hdrhistogram::Histogram;
 use records::failure::Failure;
 use records::record::{Case, Placement};
 
-use super::{Row, Sink, Totals, print};
+use super::{Sink, TableRow, Totals, print};
 use crate::backend::MemoryUse;
 
 /// Every failure is also explained when it happens, and is in the CSV with its time.
@@ -94,9 +94,9 @@ impl Soak {
 }
 
 impl Sink for Soak {
-    fn row(&mut self, row: &Row) -> Result<()> {
-        for figures in &row.figures {
-            let (record, time) = (&figures.record, figures.record.time_us.unwrap_or_default());
+    fn row(&mut self, row: &TableRow) -> Result<()> {
+        for half in &row.placements {
+            let (record, time) = (&half.record, half.record.time_us.unwrap_or_default());
             let history = self
                 .histories
                 .entry((record.case.clone(), record.placement))
@@ -109,7 +109,7 @@ impl Sink for Soak {
             history.times.record((time * 1e3) as u64)?;
             history.least = history.least.min(time);
             history.trend.add(history.began.elapsed().as_secs_f64(), time);
-            match figures.explanation.as_ref().and_then(|text| text.lines().next()) {
+            match half.explanation.as_ref().and_then(|text| text.lines().next()) {
                 Some(_) if self.failures.len() == MOST_FAILURES_LISTED => {
                     self.failures_not_listed += 1
                 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use itertools::{Itertools, izip};
 use records::failure::explain;
 
-use super::{Row, Sink, Totals, print};
+use super::{Sink, TableRow, Totals, print};
 use crate::backend::MemoryUse;
 use crate::roster::Roster;
 
@@ -36,15 +36,14 @@ impl Stragglers {
 }
 
 impl Sink for Stragglers {
-    fn row(&mut self, row: &Row) -> Result<()> {
-        for figures in &row.figures {
-            let mut lateness = figures.lateness_us.clone();
+    fn row(&mut self, row: &TableRow) -> Result<()> {
+        for half in &row.placements {
+            let mut lateness = half.lateness_us.clone();
             let median =
                 *lateness.select_nth_unstable_by((self.ranks.len() - 1) / 2, f64::total_cmp).1;
-            let allowed =
-                LATE_US.max(LATE_SHARE_OF_TIME * figures.record.time_us.unwrap_or_default());
+            let allowed = LATE_US.max(LATE_SHARE_OF_TIME * half.record.time_us.unwrap_or_default());
             for (sums, time, lateness) in
-                izip!(&mut self.ranks, &figures.record.rank_times_us, &figures.lateness_us)
+                izip!(&mut self.ranks, &half.record.rank_times_us, &half.lateness_us)
             {
                 sums.time_us += time;
                 sums.lateness_us += lateness;
@@ -55,16 +54,16 @@ impl Sink for Stragglers {
     }
 
     fn conclude(&mut self, totals: &Totals, _: Option<MemoryUse>) -> Result<()> {
-        let (ranks, figures) = (
+        let (ranks, records) = (
             std::mem::replace(self, Self::new(self.roster.clone())).ranks,
-            totals.figures.max(1) as f64,
+            totals.records.max(1) as f64,
         );
         let mut text = String::from(
             "#\n# Each rank's mean time per operation, its mean arrival after a common start, and how often it was late\n",
         );
         for (member, sums) in self.roster.members.iter().zip(&ranks) {
             let [time, arrival, late] =
-                [sums.time_us, sums.lateness_us, 100.0 * sums.times_late].map(|sum| sum / figures);
+                [sums.time_us, sums.lateness_us, 100.0 * sums.times_late].map(|sum| sum / records);
             writeln!(
                 text,
                 "#  rank={} host={} device={} time_us={time:.2} arrival_us={arrival:.2} late={late:.0}%",
@@ -73,7 +72,7 @@ impl Sink for Stragglers {
         }
         let slow = ranks
             .iter()
-            .positions(|sums| sums.times_late >= CONSISTENTLY * figures)
+            .positions(|sums| sums.times_late >= CONSISTENTLY * records)
             .map(|rank| rank as u32)
             .collect_vec();
         if !slow.is_empty() {

@@ -9,7 +9,7 @@ use records::units::Bytes;
 
 use super::iterations::Iterations;
 use super::numbers::{self, fitted};
-use super::{Figures, Heading, Row, Sink, Totals, print};
+use super::{Heading, PlacementResult, Sink, TableRow, Totals, print};
 use crate::backend::MemoryUse;
 use crate::plan::Blocking;
 use crate::roster::Member;
@@ -156,12 +156,12 @@ impl Table {
         format!("#\n{placements}\n{names}{units}")
     }
 
-    fn half_row(&self, figures: &Figures) -> String {
-        let record = &figures.record;
+    fn half_row(&self, half: &PlacementResult) -> String {
+        let record = &half.record;
         let time = record.cpu_time_us.or(record.time_us).unwrap_or_default();
         let wrong = record.wrong.map_or("  N/A".into(), |wrong| format!("{wrong:6}"));
         let iterations = Iterations::new(
-            &figures.iterations_of_processes,
+            &half.iterations_of_processes,
             self.heading.plan.options.method.skipped_iterations,
         );
         let iterations =
@@ -182,8 +182,8 @@ impl Sink for Table {
         print(&(self.preamble(max)? + &self.header()))
     }
 
-    fn row(&mut self, row: &Row) -> Result<()> {
-        let [out_of_place, in_place] = &row.figures;
+    fn row(&mut self, row: &TableRow) -> Result<()> {
+        let [out_of_place, in_place] = &row.placements;
         let case = &in_place.record.case;
         let stamp =
             in_place.record.measured_at.filter(|_| self.heading.plan.options.output.timestamps);
@@ -207,13 +207,13 @@ impl Sink for Table {
             text,
             "# Out of bounds values : {} {}",
             totals.failed_checks,
-            word(totals.failed_checks == 0)
+            word(totals.is_data_right())
         )?;
-        let speed = totals.is_fast_enough(&self.heading.plan).map_or("", word);
+        let speed = totals.is_fast_enough().map_or("", word);
         writeln!(
             text,
             "# Avg bus bandwidth    : {} {speed}",
-            numbers::six_digits(totals.average())
+            numbers::six_digits(totals.average_busbw())
         )?;
         writeln!(text, "#\n# Collective test concluded: {}", self.program)?;
         if let Some(MemoryUse { communicator, buffers, operations }) = memory {

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use anyhow::Result;
 use collectives::{AllToAllV, Collective, Traffic};
 
-use super::{Heading, Row, Sink, print};
+use super::{Heading, Sink, TableRow, print};
 
 pub struct TrafficSummary(pub Arc<Heading>);
 
 impl Sink for TrafficSummary {
-    fn row(&mut self, row: &Row) -> Result<()> {
+    fn row(&mut self, row: &TableRow) -> Result<()> {
         let (plan, ranks) = (&self.0.plan, self.0.setup.ranks.unwrap_or(1));
         let mut text = String::new();
         for record in row
-            .figures
+            .placements
             .iter()
-            .map(|figures| &figures.record)
+            .map(|half| &half.record)
             .filter(|record| *record.case.collective == *AllToAllV.name())
         {
             let (problem, time) = (

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use records::gate::tally::{Figures, Spread, spoken};
+use records::gate::tally::{CaseStats, Spread, spoken};
 use records::units::Bytes;
 
 use super::axis::Axis;
@@ -53,8 +53,8 @@ impl<'a> Curves<'a> {
         format!("{collective}, {}", spoken(self.options.placement))
     }
 
-    fn lines(&self, figure: fn(&Figures) -> Spread) -> Vec<Vec<Point>> {
-        let point = |(size, figures): (Bytes, &Figures)| {
+    fn lines(&self, figure: fn(&CaseStats) -> Spread) -> Vec<Vec<Point>> {
+        let point = |(size, figures): (Bytes, &CaseStats)| {
             let spread = figure(figures);
             let (mean, least, most) = (spread.mean()?, spread.least()?, spread.most()?);
             Some(Point { size: size.0 as f64, mean, least, most })

@@ -8,7 +8,8 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use records::scan::evidence::{Evidence, Link, State};
 use records::scan::results::{Fault, ScanResults};
-use records::scan::verdict::{Culprit, Verdict, rate};
+use records::scan::verdict::{Culprit, ScanVerdict};
+use records::units::rate;
 
 use super::Figure;
 use super::style::{COLOURS, FAINT_INK, GRID, INK, PAPER, fitted, font};
@@ -46,7 +47,7 @@ const KEY: [(Shade, RGBColor, &str, &str); 7] = [
 
 pub struct HeatMap<'a> {
     survey: &'a ScanResults,
-    verdict: &'a Verdict,
+    verdict: &'a ScanVerdict,
     units_per_cell: u32,
     cells: BTreeMap<(u32, u32), (Shade, Option<f64>)>,
 }
@@ -64,7 +65,7 @@ fn shade(evidence: &Evidence, link: &Link) -> Shade {
 }
 
 impl<'a> HeatMap<'a> {
-    pub fn new(evidence: &Evidence<'a>, verdict: &'a Verdict) -> Self {
+    pub fn new(evidence: &Evidence<'a>, verdict: &'a ScanVerdict) -> Self {
         let survey = evidence.survey;
         let units_per_cell = survey.count().div_ceil(MOST_CELLS);
         let measured = evidence
@@ -194,7 +195,7 @@ impl<'a> HeatMap<'a> {
             GRID.stroke_width(2),
         ))?;
         write("not tested", &INK, 52, KEY.len())?;
-        let noun = self.survey.conditions.kind.noun();
+        let noun = self.survey.kind.noun();
         let reading = match self.units_per_cell {
             1 if self.pitch() >= 80 => "Figures are the best busbw, in GB/s.".into(),
             1 => format!("Each cell is a pair of {noun}s."),
@@ -256,7 +257,7 @@ impl Figure for HeatMap<'_> {
         let room = SIZE.0 - 2 * MARGIN as u32;
         let title = fitted(&self.verdict.headline(), &font(44), room);
         area.draw_text(&title, &font(44).color(&INK), (MARGIN, 36))?;
-        let subject = fitted(&self.survey.conditions.to_string(), &font(TEXT), room);
+        let subject = fitted(&self.survey.subject(), &font(TEXT), room);
         area.draw_text(&subject, &font(TEXT).color(&FAINT_INK), (MARGIN, 94))?;
         self.draw_cells(area)?;
         self.draw_axes(area)?;

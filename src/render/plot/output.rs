@@ -1,4 +1,4 @@
-//! Figures as files. Nothing here looks for a font on the system.
+//! CaseStats as files. Nothing here looks for a font on the system.
 
 use std::path::Path;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use records::gate::tally::{Figures, Tally};
+use records::gate::tally::{CaseStats, Tally};
 use records::record::{Case, End, Placement, Run};
 use records::text::counted;
 use records::units::Bytes;
@@ -76,7 +76,10 @@ impl Series {
     }
 
     /// By rising size, without size 0.
-    pub fn points(&self, placement: Placement) -> impl Iterator<Item = (Bytes, &Figures)> + Clone {
+    pub fn points(
+        &self,
+        placement: Placement,
+    ) -> impl Iterator<Item = (Bytes, &CaseStats)> + Clone {
         let rows = self.tally.rows.iter();
         let rows = rows.filter(move |(row, _)| row.placement == placement && row.moves_data());
         rows.map(|(row, figures)| (row.case.size, figures))

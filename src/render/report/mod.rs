@@ -10,11 +10,10 @@ mod verdict;
 use anyhow::Result;
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use records::failure::Status;
-use records::gate::Verdict;
+use records::gate::GateVerdict;
 use records::record::Run;
 use records::scan::evidence::Evidence;
-use records::scan::verdict::Verdict as ScanVerdict;
+use records::scan::verdict::ScanVerdict;
 
 use crate::render::plot::PlotSpec;
 use crate::render::plot::series::{Names, Series};
@@ -27,7 +26,7 @@ pub struct Section {
 
 pub fn render(
     runs: &[Run],
-    verdict: &Verdict,
+    verdict: &GateVerdict,
     options: PlotSpec,
     scanned: Option<(&Evidence, &ScanVerdict)>,
 ) -> Result<String> {
@@ -43,7 +42,7 @@ pub fn render(
     ];
     // A scan that failed must not stand under a pass.
     let mut headline = verdict.headline();
-    if let Some((_, scan)) = scanned.filter(|(_, scan)| scan.status() != Status::Passed) {
+    if let Some((_, scan)) = scanned.filter(|(_, scan)| !scan.passed()) {
         sections.swap(0, 1);
         headline = scan.headline();
     }
@@ -56,7 +55,7 @@ pub fn render(
 }
 
 pub fn render_scan(evidence: &Evidence, verdict: &ScanVerdict) -> Result<String> {
-    let subject = evidence.survey.conditions.to_string();
+    let subject = evidence.survey.subject();
     Ok(page(&verdict.headline(), &subject, &[scan::section(evidence, verdict)?]))
 }
 

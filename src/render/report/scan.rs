@@ -1,16 +1,15 @@
 use anyhow::Result;
 use itertools::Itertools;
 use maud::html;
-use records::failure::Status;
 use records::scan::evidence::Evidence;
-use records::scan::verdict::Verdict;
+use records::scan::verdict::ScanVerdict;
 
 use super::plots::picture;
 use super::{Section, table};
 use crate::render::plot::heat_map::HeatMap;
 
-pub fn section(evidence: &Evidence, verdict: &Verdict) -> Result<Section> {
-    let passed = verdict.status() == Status::Passed;
+pub fn section(evidence: &Evidence, verdict: &ScanVerdict) -> Result<Section> {
+    let passed = verdict.passed();
     let rows = html! {
         @for finding in &verdict.findings {
             tr { td.bad { (finding.fault.word()) } td.name { (finding.subject) } td { (finding.found) } }

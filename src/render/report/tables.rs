@@ -1,6 +1,6 @@
 use itertools::Itertools;
 use maud::{Markup, html};
-use records::gate::tally::{Figures, spoken};
+use records::gate::tally::{CaseStats, spoken};
 use records::record::Placement;
 
 use super::{Section, figure, table};
@@ -52,7 +52,7 @@ fn series_table(series: &Series) -> Markup {
     table(header, rows)
 }
 
-fn cells(figures: Option<&Figures>, has_repeats: bool) -> Markup {
+fn cells(figures: Option<&CaseStats>, has_repeats: bool) -> Markup {
     let (busbw, wrong) = (figures.map(|it| it.busbw_gb_s), figures.and_then(|it| it.wrong));
     html! {
         td.number { (figure(figures.and_then(|it| it.time_us.mean()))) }

@@ -1,15 +1,15 @@
 use maud::{Markup, html};
-use records::failure::Status;
-use records::gate::Verdict;
-use records::gate::verdict::{Finding, Outcome};
+use records::gate::GateVerdict;
+use records::gate::verdict::GateFinding;
+use records::verdict::Outcome;
 
 use super::{Section, table};
 
 /// More passes or notes than this are folded away, to keep the plots near the top.
 const MOST_UNFOLDED: usize = 6;
 
-pub fn section(verdict: &Verdict) -> Section {
-    let passed = verdict.status() == Status::Passed;
+pub fn section(verdict: &GateVerdict) -> Section {
+    let passed = verdict.passed();
     let groups =
         verdict.findings().chunk_by(|a, b| a.outcome == b.outcome || a.fails() && b.fails());
     let names_runs = verdict.has_several_runs();
@@ -36,7 +36,7 @@ pub fn section(verdict: &Verdict) -> Section {
     Section { id: "verdict", title: "Verdict", body }
 }
 
-fn findings(findings: &[Finding], names_runs: bool) -> Markup {
+fn findings(findings: &[GateFinding], names_runs: bool) -> Markup {
     let rows = html! {
         @for finding in findings {
             tr {

@@ -60,7 +60,7 @@ struct Half {
     wrong: Option<u64>,
 }
 
-pub struct Row<'a> {
+pub struct LogRow<'a> {
     pub line: Line<'a>,
     pub progress: Progress,
     /// Whether a check is an `error` cell, whose record claims no wrong elements for now.
@@ -74,7 +74,7 @@ pub struct Row<'a> {
     measured_at: Option<Timestamp>,
 }
 
-impl<'a> Row<'a> {
+impl<'a> LogRow<'a> {
     pub fn new(
         line: Line<'a>,
         start: Start,

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 
 use super::Line;
 use super::layout::{Check, Layout};
-use super::row::{Progress, Row, Start};
+use super::row::{LogRow, Progress, Start};
 use crate::formats::devices::{self, Device};
 use crate::formats::ending::Ending;
 use crate::formats::{Reading, field};
@@ -50,7 +50,7 @@ pub struct Table<'a> {
     pub torn_line: Option<Line<'a>>,
     devices: Vec<Device<'a>>,
     hosts: HashSet<&'a str>,
-    unfinished: Option<Box<Row<'a>>>,
+    unfinished: Option<Box<LogRow<'a>>>,
     has_deviations: bool,
     records: Vec<Record>,
 }
@@ -71,7 +71,7 @@ impl<'a> Table<'a> {
 
     pub fn start_row(&mut self, line: Line<'a>, start: Start) -> Result<()> {
         self.require_whole_rows()?;
-        self.keep(Row::new(line, start, self.layout, &self.hosts));
+        self.keep(LogRow::new(line, start, self.layout, &self.hosts));
         Ok(())
     }
 
@@ -88,7 +88,7 @@ impl<'a> Table<'a> {
         self.unfinished.as_ref().map_or(Ok(()), |row| Err(unreadable(row.line)))
     }
 
-    fn keep(&mut self, row: Row<'a>) {
+    fn keep(&mut self, row: LogRow<'a>) {
         if row.progress == Progress::Whole {
             self.records.extend(row.records());
             self.has_deviations |= row.has_deviation;
