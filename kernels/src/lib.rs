@@ -12,6 +12,8 @@
 
 #[cfg(target_arch = "nvptx64")]
 mod device;
+#[cfg(feature = "inspect")]
+mod inspect;
 mod job;
 #[cfg(any(test, target_arch = "nvptx64"))]
 mod machine;
