@@ -6,6 +6,8 @@ mod launch;
 
 mod doctor;
 mod failures;
+mod nccl;
 mod rccl;
 mod releases;
 mod stand_in;
+mod timing;
