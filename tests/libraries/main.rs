@@ -4,10 +4,16 @@
 #[path = "../launch/mod.rs"]
 mod launch;
 
+mod comm_ops;
 mod doctor;
+mod driver_errors;
 mod failures;
+mod leftovers;
 mod nccl;
+mod one_sided;
 mod rccl;
 mod releases;
+mod search;
 mod stand_in;
+mod timeouts;
 mod timing;
