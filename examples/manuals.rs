@@ -6,7 +6,7 @@ use std::fs::create_dir_all;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use busbw::cli::{Companion, benchmark};
+use busbw::cli::{Companion, benchmark, comm_ops};
 use clap::CommandFactory;
 use clap_complete::{Shell, generate_to};
 
@@ -20,7 +20,7 @@ const COMPLETIONS: [(Shell, &str); 3] = [
 fn main() -> Result<()> {
     let prefix: PathBuf = std::env::args_os().nth(1).context("usage: manuals PREFIX")?.into();
     let benchmarks = collectives::ALL.iter().map(|&collective| benchmark::command(collective));
-    for mut command in benchmarks.chain([Companion::command()]) {
+    for mut command in benchmarks.chain([comm_ops::command(), Companion::command()]) {
         clap_mangen::generate_to(command.clone(), folder(&prefix, "share/man/man1")?)?;
         let name = command.get_name().to_owned();
         for (shell, place) in COMPLETIONS {

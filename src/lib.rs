@@ -1,18 +1,15 @@
 //! Checked benchmarks of collective operations.
+//!
+//! Each module uses only those after it in this list.
 
-pub mod backend;
-mod bench;
 pub mod cli;
-mod diagnosis;
+
+mod bench;
+mod comm_ops;
 mod doctor;
-mod harness;
-mod inject;
-mod plan;
 mod render;
-mod roster;
 mod scan;
-mod session;
-mod supervisor;
-mod threads;
-mod waiting;
-mod world;
+
+mod job;
+
+mod measure;

@@ -83,10 +83,12 @@ collectives! {
     hypercube::Hypercube,
 }
 
-/// Finds a collective by its name or its binary's.
+/// Finds a collective by its name or its binary's, in any case and with any separators, as in
+/// `AllReduce` and `all-to-all`.
 pub fn by_name(name: &str) -> Option<&'static dyn Collective> {
-    let name = name.strip_suffix("_perf").unwrap_or(name);
-    ALL.iter().copied().find(|collective| collective.name() == name)
+    let letters = |name: &str| name.replace(['_', '-'], "").to_ascii_lowercase();
+    let name = letters(name.trim_end_matches("_mpi").trim_end_matches("_perf"));
+    ALL.iter().copied().find(|collective| letters(collective.name()) == name)
 }
 
 /// The share of a buffer that belongs to the other ranks.

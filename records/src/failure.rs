@@ -81,6 +81,20 @@ impl Failure {
             explain(&self.message);
         }
     }
+
+    /// Health checks look for these words on standard output.
+    pub fn announce(&self) {
+        let _ =
+            crate::text::print(&format!("# Test failure: {}; see standard error\n", self.kind()));
+    }
+
+    /// Says how a job that ran to its end failed, if it did, and gives its status.
+    pub fn report(failure: Option<Self>) -> Status {
+        failure
+            .inspect(Self::explain)
+            .inspect(Self::announce)
+            .map_or(Status::Passed, |it| it.status)
+    }
 }
 
 /// A mistake in the flags or variables.

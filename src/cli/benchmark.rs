@@ -8,10 +8,10 @@ use collectives::Collective;
 use itertools::Itertools;
 use records::failure::{Failure, Status, exit_code};
 
-use crate::bench::output::announce_failure;
-use crate::harness;
-use crate::plan::{Options, Plan, Selection};
-use crate::session::Session;
+use super::inputs::known_collective;
+use super::options::{Given, Options};
+use crate::bench;
+use crate::job::{Selection, Session};
 
 /// The command line of one collective's binary.
 pub fn command(collective: &dyn Collective) -> Command {
@@ -38,49 +38,41 @@ pub fn command(collective: &dyn Collective) -> Command {
 pub(super) fn matches_or_exit(command: Command, is_benchmark: bool) -> ArgMatches {
     command.try_get_matches().unwrap_or_else(|error| {
         if error.use_stderr() && is_benchmark {
-            announce_failure(&Failure::new(Status::Usage, "a mistake in the flags"));
+            Failure::new(Status::Usage, "a mistake in the flags").announce();
         }
         error.exit()
     })
 }
 
 pub fn main(collective: &'static dyn Collective) -> ExitCode {
-    let options = Options::from_arg_matches(&matches_or_exit(command(collective), true))
-        .expect("they are its own flags");
-    exit_code(Session::run(Plan::new(Selection::Binary(collective), options), harness::benchmark))
+    let matches = matches_or_exit(command(collective), true);
+    let options = Options::from_arg_matches(&matches).expect("they are its own flags");
+    let config = options.into_config(Selection::Binary(collective), &Given(&matches));
+    exit_code(Session::run(config, bench::run))
 }
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
 pub struct Run {
     /// Which to run [default: all that the rank count allows]
-    #[arg(value_name = "COLLECTIVE", value_parser = collective_named)]
-    collectives: Vec<&'static str>,
+    #[arg(value_name = "COLLECTIVE", value_parser = known_collective)]
+    collectives: Vec<String>,
 
     #[command(flatten)]
     options: Options,
 }
 
-fn collective_named(name: &str) -> Result<&'static str, String> {
-    let known = || collectives::ALL.iter().map(|collective| collective.name()).join(", ");
-    collectives::by_name(name)
-        .map(Collective::name)
-        .ok_or_else(|| format!("expected one of {}", known()))
-}
-
 impl Run {
-    pub fn run(self) -> Result<Status> {
-        let named =
-            self.collectives.into_iter().unique().filter_map(collectives::by_name).collect_vec();
+    pub fn run(self, given: &Given) -> Result<Status> {
+        let named = self
+            .collectives
+            .iter()
+            .unique()
+            .filter_map(|name| collectives::by_name(name))
+            .collect_vec();
         let selection = if named.is_empty() { Selection::Every } else { Selection::Named(named) };
-        Session::run(Plan::new(selection, self.options), harness::benchmark)
+        Session::run(self.options.into_config(selection, given), bench::run)
     }
-}
-
-#[cfg(test)]
-pub fn options_from(flags: &str) -> Options {
-    let words = ["all_reduce_perf"].into_iter().chain(flags.split_whitespace());
-    Options::from_arg_matches(&command(&collectives::AllReduce).get_matches_from(words)).unwrap()
 }
 
 #[test]

@@ -4,25 +4,29 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, value_parser};
+use clap::Args;
 use records::failure::{Status, usage};
 
+use super::options::values::{BACKENDS, one_of, timeout};
 use crate::doctor::{self, Probe, Request};
-use crate::plan::{BackendKind, spelling};
+use crate::job::BackendKind;
 
 #[derive(Args)]
 #[command(after_help = "Under a launcher, rank 0 also shows how the ranks differ.\n\n\
                   Exit status: 0 the backend can run, 1 it cannot, 2 usage, 5 a rank hangs.")]
 pub struct Doctor {
     /// The backend that must be able to run
-    #[arg(long, value_enum, default_value_t = BackendKind::Nccl)]
+    #[arg(long, default_value = BACKENDS[0].0, value_parser = one_of(BACKENDS))]
     backend: BackendKind,
     /// The library, or its folder, as for a benchmark
     #[arg(long, value_name = "PATH")]
     nccl_lib: Option<PathBuf>,
     /// How long the driver, a library or another rank may take to answer
-    #[arg(short = 'T', long, value_name = "SECONDS", default_value = "30", value_parser = value_parser!(u32).range(1..))]
-    timeout: u32,
+    #[arg(short = 'T', long, value_name = "TIME", default_value = "30", value_parser = timeout)]
+    timeout: Duration,
+    /// Examine this machine alone, whatever launcher variables are set
+    #[arg(long)]
+    local: bool,
     /// Answers one question for the doctor that started this process
     #[arg(long, hide = true, value_parser = |text: &str| serde_json::from_str::<Probe>(text))]
     probe: Option<Probe>,
@@ -30,14 +34,14 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self) -> Result<Status> {
-        let Self { backend, nccl_lib, timeout, probe } = self;
+        let Self { backend, nccl_lib, timeout, local, probe } = self;
         if nccl_lib.is_some() && !backend.uses_gpus() {
             return Err(usage(format!(
                 "--nccl-lib needs a GPU backend; drop it, or drop --backend {}",
-                spelling(&backend)
+                backend.name()
             )));
         }
-        let request = Request { backend, nccl_lib, limit: Duration::from_secs(timeout.into()) };
+        let request = Request { backend, nccl_lib, limit: timeout, is_local: local };
         match probe {
             Some(probe) => probe.answer(&request),
             None => doctor::run(&request),

@@ -2,11 +2,13 @@
 
 pub mod benchmark;
 mod check;
+pub mod comm_ops;
 mod compare;
 mod convert;
 mod doctor;
 pub mod gate;
 mod inputs;
+pub(crate) mod options;
 mod plot;
 mod report;
 mod scan;
@@ -47,10 +49,11 @@ pub fn main() -> ExitCode {
         std::env::args_os().nth(1).is_some_and(|word| word == "run" || word == "scan");
     let matches = benchmark::matches_or_exit(Companion::command(), is_benchmark);
     let companion = Companion::from_arg_matches(&matches).expect("they are its own flags");
+    let given = options::Given(matches.subcommand().expect("one is required").1);
     records::failure::exit_code(match companion.command {
-        Command::Run(run) => run.run(),
+        Command::Run(run) => run.run(&given),
         Command::Doctor(doctor) => doctor.run(),
-        Command::Scan(scan) => scan.run(&matches),
+        Command::Scan(scan) => scan.run(&given),
         Command::Check(check) => check.run(),
         Command::Compare(compare) => compare.run(),
         Command::Plot(plot) => plot.run(),

@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, Resettable};
-use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Args, Command};
+use clap::{Arg, Args};
 use records::failure::{Status, usage};
 use records::gate::quantity::Limit;
 use records::scan::results::UnitKind;
 use records::units::Bytes;
 
-use crate::plan::{Options, Plan, Selection};
+use super::options::{Given, Options};
+use crate::job::{Config, Selection, Session, refuse_if};
+use crate::measure::Blocking;
 use crate::scan::{self, Request};
-use crate::session::Session;
 
 /// Those that load a link evenly in both directions, with any number of ranks.
 const COLLECTIVES: [&str; 5] =
@@ -24,7 +24,7 @@ const CPU_SIZE: Bytes = Bytes(1 << 20);
 const MOST_ITERATIONS: u32 = 10_000;
 
 /// The benchmark's flags that a scan takes, each with its help if that differs.
-const HONOURED: [(&str, Option<&str>); 21] = [
+const HONOURED: [(&str, Option<&str>); 23] = [
     ("minbytes", Some("The size of every test [default: 256M with GPUs, else 1M]")),
     ("maxbytes", Some("The same as -b")),
     (
@@ -39,16 +39,18 @@ const HONOURED: [(&str, Option<&str>); 21] = [
     ("backend", None),
     ("nccl-lib", None),
     ("share-device", None),
-    ("iters", Some("Timed operations in each test; the figure is that of the third best in 20")),
+    ("local", None),
+    ("iters", Some("Timed operations in each test; it reports the third fastest of 20")),
     ("warmup_iters", Some("Untimed operations before them")),
     ("check", Some("Checked operations in each test")),
     ("unalign", None),
     ("stream_null", None),
     ("local_register", None),
     ("cta_policy", None),
+    ("timeout", Some("Give up a test after this many seconds without progress; 0 never does")),
     (
-        "timeout",
-        Some("Give up a test after this many seconds without progress; 0 never does [default: 60]"),
+        "setup-timeout",
+        Some("The same for the scan's own start-up [default: 600, or -T if that is longer]"),
     ),
     ("seed", None),
     ("inject", None),
@@ -102,14 +104,8 @@ impl From<Unit> for UnitKind {
     }
 }
 
-fn benchmark_flags() -> &'static Command {
-    static FLAGS: std::sync::LazyLock<Command> =
-        std::sync::LazyLock::new(|| Options::augment_args(Command::new("")));
-    &FLAGS
-}
-
 fn is_refused(flag: &Arg) -> bool {
-    benchmark_flags().get_arguments().any(|known| known.get_id() == flag.get_id())
+    Given::flags().get_arguments().any(|known| known.get_id() == flag.get_id())
         && !HONOURED.iter().any(|(long, _)| flag.get_long() == Some(long))
 }
 
@@ -119,6 +115,7 @@ fn adapt(flag: Arg) -> Arg {
             flag.help(Resettable::from(help.map(Into::into))).hide_default_value(true)
         }
         Some(("min-busbw", Some(help))) => flag.help(help).value_name("GB/S"),
+        Some(("timeout", Some(help))) => flag.help(help).default_value("60"),
         Some((_, Some(help))) => flag.help(help),
         _ if is_refused(&flag) => flag.hide(true),
         _ => flag,
@@ -126,83 +123,80 @@ fn adapt(flag: Arg) -> Arg {
 }
 
 impl Scan {
-    /// `matches` are those of `busbw`, and tell a flag that was given from its default.
-    pub fn run(self, matches: &ArgMatches) -> Result<Status> {
-        let matches = matches.subcommand_matches("scan").expect("this is that subcommand");
-        let min_busbw = min_busbw(matches);
+    pub fn run(self, given: &Given) -> Result<Status> {
+        let min_busbw = min_busbw(given);
         let request = Request {
             unit: self.unit.map(UnitKind::from),
             all_pairs: self.all_pairs,
             min_busbw: min_busbw.as_ref().ok().copied().flatten(),
-            exclude_file: self.exclude_file,
         };
-        let plan = min_busbw.and_then(|_| plan(&self.collective, self.options, matches));
-        Session::run(plan, |session, world| scan::run(&request, session, world))
+        Session::run(min_busbw.and_then(|_| self.config(given)), |session, world| {
+            scan::run(&request, session, world)
+        })
+    }
+
+    fn config(mut self, given: &Given) -> Result<Config> {
+        let mut refused =
+            Given::flags().get_arguments().filter(|flag| is_refused(flag)).map(Given::name);
+        if let Some(name) = refused.find(|name| given.has(name)) {
+            return Err(usage(format!("a scan cannot honour {name}; drop it, or use `busbw run`")));
+        }
+        let Options { sweep, ranks, .. } = &mut self.options;
+        let size = match (given.has("-b"), given.has("-e")) {
+            (true, true) if sweep.min != sweep.max => {
+                return Err(usage("a scan runs one size; give only -b, or the same to -e"));
+            }
+            (true, _) => sweep.min,
+            (_, true) => sweep.max,
+            _ if ranks.backend.uses_gpus() => GPU_SIZE,
+            _ => CPU_SIZE,
+        };
+        (sweep.min, sweep.max) = (size, size);
+        (ranks.threads, ranks.per_thread) = (ranks.threads * ranks.per_thread, 1);
+
+        let collective =
+            collectives::by_name(&self.collective).expect("the flag's values are collectives");
+        let mut config = self.options.into_config(Selection::Named(vec![collective]), given)?;
+        let Config { sweep, method, variables, .. } = &config;
+        refuse_if!(
+            sweep.datatype.is_all() || sweep.op.is_all(),
+            "a scan runs one type and one op; name them, instead of `all`"
+        );
+        refuse_if!(
+            given.has("-o") && !collective.reduces(),
+            "{} reduces nothing; drop -o",
+            collective.name()
+        );
+        refuse_if!(method.checks == 0, "a scan must check its data; drop -c 0");
+        refuse_if!(
+            method.iterations > MOST_ITERATIONS,
+            "a scan takes at most -n {MOST_ITERATIONS}"
+        );
+        refuse_if!(
+            variables.is_split(),
+            "a scan makes its own groups; unset NCCL_TESTS_SPLIT and NCCL_TESTS_SPLIT_MASK"
+        );
+        refuse_if!(
+            variables.min_busbw.is_some(),
+            "a scan has no average; unset NCCL_TESTS_MIN_BW, and give --min-busbw"
+        );
+        // Each iteration is timed by itself, with no moment between two in which data could travel unseen.
+        config.method.blocking = Blocking::Wait;
+        config.method.per_iteration = true;
+        config.layout.has_one_communicator = false;
+        config.output.exclude_file = self.exclude_file;
+        Ok(config)
     }
 }
 
-fn min_busbw(matches: &ArgMatches) -> Result<Option<f64>> {
-    let given: Vec<_> = matches.get_raw("min_busbw").into_iter().flatten().collect();
-    match given.iter().map(|text| Limit::min_busbw(&text.to_string_lossy())).collect::<Vec<_>>()[..]
-    {
+fn min_busbw(given: &Given) -> Result<Option<f64>> {
+    let limits: Vec<_> =
+        given.values("--min-busbw").iter().map(|text| Limit::min_busbw(text)).collect();
+    match limits[..] {
         [] => Ok(None),
         [Ok(Limit::MinBusbw { gb_s })] => Ok(Some(gb_s)),
         _ => {
             Err(usage("a scan runs one size, so give --min-busbw once, as a plain number of GB/s"))
         }
-    }
-}
-
-fn plan(collective: &str, mut options: Options, matches: &ArgMatches) -> Result<Plan> {
-    let is_given = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
-    let mut given =
-        benchmark_flags().get_arguments().filter(|flag| is_given(flag.get_id().as_str()));
-    if let Some(flag) = given.find(|flag| is_refused(flag)) {
-        let name = flag
-            .get_short()
-            .map_or(format!("--{}", flag.get_long().unwrap_or_default()), |short| {
-                format!("-{short}")
-            });
-        return Err(usage(format!("a scan cannot honour {name}; drop it, or use `busbw run`")));
-    }
-    let (sweep, ranks) = (&mut options.sweep, &mut options.ranks);
-    let size = match (is_given("min"), is_given("max")) {
-        (true, true) if sweep.min != sweep.max => {
-            return Err(usage("a scan runs one size; give only -b, or the same to -e"));
-        }
-        (true, _) => sweep.min,
-        (_, true) => sweep.max,
-        _ if ranks.backend.uses_gpus() => GPU_SIZE,
-        _ => CPU_SIZE,
-    };
-    (sweep.min, sweep.max) = (size, size);
-    (ranks.threads, ranks.per_thread) = (ranks.threads * ranks.per_thread, 1);
-
-    let collective = collectives::by_name(collective).expect("the flag's values are collectives");
-    let plan = Plan::new(Selection::Named(vec![collective]), options)?;
-    let Options { sweep, method, .. } = &plan.options;
-    let conflicts = [
-        (
-            sweep.datatype.is_all() || sweep.op.is_all(),
-            "a scan runs one type and one op; name them, instead of `all`".into(),
-        ),
-        (
-            is_given("op") && !collective.reduces(),
-            format!("{} reduces nothing; drop -o", collective.name()),
-        ),
-        (method.checks == 0, "a scan must check its data; drop -c 0".into()),
-        (method.iterations > MOST_ITERATIONS, format!("a scan takes at most -n {MOST_ITERATIONS}")),
-        (
-            plan.variables.is_split(),
-            "a scan makes its own groups; unset NCCL_TESTS_SPLIT and NCCL_TESTS_SPLIT_MASK".into(),
-        ),
-        (
-            plan.variables.min_busbw.is_some(),
-            "a scan has no average; unset NCCL_TESTS_MIN_BW, and give --min-busbw".into(),
-        ),
-    ];
-    match conflicts.into_iter().find(|(applies, _)| *applies) {
-        Some((_, conflict)) => Err(usage(conflict)),
-        None => Ok(plan),
     }
 }

@@ -1,4 +1,4 @@
-//! The reports of a whole job, told briefly however many there are.
+//! The examinations of a whole job, told briefly however many there are.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -7,9 +7,9 @@ use std::fmt::Write;
 use itertools::Itertools;
 use records::units::rank_list;
 
+use super::examination::{Examination, Fact, Trouble};
 use super::libraries::CHOSEN;
-use super::report::{Fact, Report, Trouble};
-use crate::plan::BackendKind;
+use crate::job::BackendKind;
 
 const MOST_DIFFERENCES: usize = 12;
 const MOST_VALUES: usize = 4;
@@ -20,23 +20,22 @@ const MOST_HOSTS: usize = 4;
 type Values<'a> = Vec<(&'a str, Vec<u32>)>;
 
 /// The differences and troubles, and whether the backend can run.
-pub fn review(backend: BackendKind, reports: &[Report]) -> (String, bool) {
-    let (mut text, differences) = (String::new(), differences(reports));
-    let hosts = reports.iter().map(|report| &report.host).unique().count();
-    if reports.len() > 1 {
+pub fn review(backend: BackendKind, exams: &[Examination]) -> (String, bool) {
+    let (mut text, differences) = (String::new(), differences(exams));
+    let hosts = exams.iter().map(|exam| &exam.host).unique().count();
+    if exams.len() > 1 {
         let verb = if differences.is_empty() { "are alike." } else { "differ:" };
         let noun = if hosts == 1 { "host" } else { "hosts" };
-        let _ = writeln!(text, "\nThe {} ranks on {hosts} {noun} {verb}", reports.len());
+        let _ = writeln!(text, "\nThe {} ranks on {hosts} {noun} {verb}", exams.len());
     }
     text += &at_most(MOST_DIFFERENCES, "  ", &differences, |(name, values)| {
-        let line = |(value, ranks): &(&str, Vec<u32>)| {
-            format!("{value}: {}\n", name_ranks(reports, ranks))
-        };
+        let line =
+            |(value, ranks): &(&str, Vec<u32>)| format!("{value}: {}\n", name_ranks(exams, ranks));
         format!("{name}\n{}", at_most(MOST_VALUES, "    ", values, line))
     });
 
-    let joint = joint_troubles(backend, reports, &differences, hosts);
-    let held = (0..).zip(reports.iter().zip(&joint)).flat_map(|(rank, (own, joint))| {
+    let joint = joint_troubles(backend, exams, &differences, hosts);
+    let held = (0..).zip(exams.iter().zip(&joint)).flat_map(|(rank, (own, joint))| {
         own.troubles.iter().chain(&joint.troubles).map(move |trouble| (trouble, rank))
     });
     let troubles = held.into_group_map().into_iter();
@@ -47,9 +46,9 @@ pub fn review(backend: BackendKind, reports: &[Report]) -> (String, bool) {
         text.push('\n');
     }
     text += &at_most(MOST_TROUBLES, "", &troubles, |(Trouble { is_fatal, text }, ranks)| {
-        let place = match ranks.len() == reports.len() {
+        let place = match ranks.len() == exams.len() {
             true => String::new(),
-            false => format!(" on {}", name_ranks(reports, ranks)),
+            false => format!(" on {}", name_ranks(exams, ranks)),
         };
         format!("{}{place}: {text}\n", if *is_fatal { "Problem" } else { "Warning" })
     });
@@ -59,14 +58,14 @@ pub fn review(backend: BackendKind, reports: &[Report]) -> (String, bool) {
 /// For each rank, what no process can see by itself.
 fn joint_troubles(
     backend: BackendKind,
-    reports: &[Report],
+    exams: &[Examination],
     differences: &[(&str, Values)],
     hosts: usize,
-) -> Vec<Report> {
+) -> Vec<Examination> {
     let libraries_differ = differences.iter().any(|&(name, _)| name == CHOSEN);
-    let viewers = reports.iter().counts_by(|report| (&report.host, &report.gpus));
-    let judge = |Report { host, gpus, .. }: &Report| {
-        let mut joint = Report::default();
+    let viewers = exams.iter().counts_by(|exam| (&exam.host, &exam.gpus));
+    let judge = |Examination { host, gpus, .. }: &Examination| {
+        let mut joint = Examination::default();
         if libraries_differ {
             joint.problem("the ranks' libraries differ; install one version everywhere, or name it with --nccl-lib");
         }
@@ -78,28 +77,28 @@ fn joint_troubles(
         }
         joint
     };
-    reports.iter().map(judge).collect()
+    exams.iter().map(judge).collect()
 }
 
-fn differences(reports: &[Report]) -> Vec<(&str, Values<'_>)> {
-    fn compared(report: &Report) -> impl Iterator<Item = &Fact> {
-        report.facts.iter().filter(|fact| !fact.value.is_empty())
+fn differences(exams: &[Examination]) -> Vec<(&str, Values<'_>)> {
+    fn compared(exam: &Examination) -> impl Iterator<Item = &Fact> {
+        exam.facts.iter().filter(|fact| !fact.value.is_empty())
     }
     let mut holders: HashMap<&str, HashMap<&str, Vec<u32>>> = HashMap::new();
-    for (rank, report) in (0..).zip(reports) {
-        for fact in compared(report) {
+    for (rank, exam) in (0..).zip(exams) {
+        for fact in compared(exam) {
             holders.entry(&fact.name).or_default().entry(&fact.value).or_default().push(rank);
         }
     }
-    let names = reports.iter().flat_map(compared).map(|fact| fact.name.as_str()).unique();
+    let names = exams.iter().flat_map(compared).map(|fact| fact.name.as_str()).unique();
     let differing =
-        names.filter(|name| holders[name].values().any(|ranks| ranks.len() < reports.len()));
+        names.filter(|name| holders[name].values().any(|ranks| ranks.len() < exams.len()));
     let tell = |(index, name): (usize, _)| {
         // Each host may have interfaces of its own, so only those that are shown are worked out.
         if index >= MOST_DIFFERENCES {
             return (name, Vec::new());
         }
-        let mut has = vec![false; reports.len()];
+        let mut has = vec![false; exams.len()];
         holders[name].values().flatten().for_each(|&rank| has[rank as usize] = true);
         let without = has.iter().positions(|has| !has).map(|rank| rank as u32).collect_vec();
         let values = holders[name].clone().into_iter().chain([("absent", without)]);
@@ -114,8 +113,8 @@ fn at_most<T>(most: usize, indent: &str, items: &[T], tell: impl Fn(&T) -> Strin
     items.iter().take(most).map(tell).chain(more).map(|text| indent.to_owned() + &text).collect()
 }
 
-fn name_ranks(reports: &[Report], ranks: &[u32]) -> String {
-    let hosts = ranks.iter().map(|&rank| &reports[rank as usize].host).unique().collect_vec();
+fn name_ranks(exams: &[Examination], ranks: &[u32]) -> String {
+    let hosts = ranks.iter().map(|&rank| &exams[rank as usize].host).unique().collect_vec();
     match hosts.len() {
         count if count > MOST_HOSTS => {
             let some = hosts[..MOST_HOSTS].iter().join(", ");
@@ -129,14 +128,14 @@ fn name_ranks(reports: &[Report], ranks: &[u32]) -> String {
 mod tests {
     use super::*;
 
-    fn job(mut alter: impl FnMut(u32, &mut Report)) -> Vec<Report> {
-        let report = |rank: u32| {
-            let mut report = Report { host: format!("n{}", rank / 8), ..Report::default() };
-            report.detailed("interface eth0", "mtu 9000", rank / 8);
-            alter(rank, &mut report);
-            report
+    fn job(mut alter: impl FnMut(u32, &mut Examination)) -> Vec<Examination> {
+        let exam = |rank: u32| {
+            let mut exam = Examination { host: format!("n{}", rank / 8), ..Examination::default() };
+            exam.detailed("interface eth0", "mtu 9000", rank / 8);
+            alter(rank, &mut exam);
+            exam
         };
-        (0..1024).map(report).collect()
+        (0..1024).map(exam).collect()
     }
 
     #[test]
@@ -147,9 +146,8 @@ mod tests {
 
     #[test]
     fn the_odd_host_is_named_and_another_library_stops_the_job() {
-        let reports =
-            job(|rank, report| report.fact(CHOSEN, if rank / 8 == 5 { "old" } else { "new" }));
-        let (text, can_run) = review(BackendKind::Nccl, &reports);
+        let exams = job(|rank, exam| exam.fact(CHOSEN, if rank / 8 == 5 { "old" } else { "new" }));
+        let (text, can_run) = review(BackendKind::Nccl, &exams);
         let expected = "  library\n    new: 1016 ranks (n0, n1, n2, n3 and 123 more hosts)\n    old: ranks 40-47 (n5)\n";
         assert!(
             text.contains(expected) && text.contains("Problem: the ranks' libraries"),
@@ -160,15 +158,15 @@ mod tests {
 
     #[test]
     fn a_job_in_which_all_differs_is_told_briefly_and_its_problem_comes_first() {
-        let reports = job(|rank, report| {
-            report.fact("driver", rank);
-            report.fact(format!("interface veth{rank}"), "mtu 1500");
-            report.warning(rank);
+        let exams = job(|rank, exam| {
+            exam.fact("driver", rank);
+            exam.fact(format!("interface veth{rank}"), "mtu 1500");
+            exam.warning(rank);
             if rank == 1000 {
-                report.problem("no GPU");
+                exam.problem("no GPU");
             }
         });
-        let (text, can_run) = review(BackendKind::Nccl, &reports);
+        let (text, can_run) = review(BackendKind::Nccl, &exams);
         assert!(text.lines().count() < 60 && !can_run, "{text}");
         assert!(text.contains("\n\nProblem on rank 1000 (n125): no GPU\n"), "{text}");
     }

@@ -4,10 +4,10 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use system::Environment;
 
+use super::examination::Examination;
 use super::kernel_says;
-use super::report::Report;
-use crate::world::Environment;
 
 struct Interface {
     name: String,
@@ -77,30 +77,30 @@ impl Network {
         }
     }
 
-    pub fn describe(&self, report: &mut Report) {
+    pub fn describe(&self, exam: &mut Examination) {
         for Interface { name, settings, addresses } in &self.interfaces {
             let addresses = format!("({})", addresses.iter().join(", "));
-            report.detailed(format!("interface {name}"), settings, addresses);
+            exam.detailed(format!("interface {name}"), settings, addresses);
         }
         let active = self.ports.iter().filter(|port| port.is_active).count();
         match self.ports.len() {
-            0 => return report.fact("InfiniBand and RoCE", "no ports"),
-            all => report.fact("InfiniBand and RoCE", format!("{active} of {all} ports active")),
+            0 => return exam.fact("InfiniBand and RoCE", "no ports"),
+            all => exam.fact("InfiniBand and RoCE", format!("{active} of {all} ports active")),
         }
         for port in &self.ports {
-            report.fact(format!("port {}:{}", port.adapter, port.number), &port.description);
+            exam.fact(format!("port {}:{}", port.adapter, port.number), &port.description);
         }
-        report.fact("nvidia_peermem", if self.has_peer_memory { "loaded" } else { "not loaded" });
+        exam.fact("nvidia_peermem", if self.has_peer_memory { "loaded" } else { "not loaded" });
     }
 
-    pub fn judge(&self, report: &mut Report, env: &Environment, locked_memory: Option<u64>) {
+    pub fn judge(&self, exam: &mut Examination, env: &Environment, locked_memory: Option<u64>) {
         const AMPLE_LOCKED_MEMORY: u64 = 1 << 30;
         const FALLBACK: &str = "so traffic between nodes would go over TCP";
         if let Some(list) = env.get("NCCL_SOCKET_IFNAME")
             && !self.interfaces.iter().any(|interface| selects(list, &interface.name, ""))
         {
             let names = self.interfaces.iter().map(|interface| &interface.name).join(", ");
-            report.problem(format!(
+            exam.problem(format!(
                 "NCCL_SOCKET_IFNAME selects no interface that has an address; unset it, or choose from {names}"
             ));
         }
@@ -108,25 +108,25 @@ impl Network {
         if let Some(list) = env.get("NCCL_IB_HCA")
             && !active.iter().any(|port| selects(list, &port.adapter, &port.number))
         {
-            report.warning(format!(
+            exam.warning(format!(
                 "NCCL_IB_HCA selects no active port, {FALLBACK}; unset or correct it"
             ));
         }
         if active.is_empty() {
             if !self.ports.is_empty() {
-                report.warning(format!(
+                exam.warning(format!(
                     "no RDMA port is active, {FALLBACK}; check the cables and the subnet manager"
                 ));
             }
             return;
         }
         if !self.has_device_files {
-            report.warning(format!(
+            exam.warning(format!(
                 "/dev/infiniband is missing, {FALLBACK}; give the container the RDMA devices, or load ib_uverbs"
             ));
         }
         if locked_memory.is_some_and(|bytes| bytes < AMPLE_LOCKED_MEMORY) {
-            report.warning(
+            exam.warning(
                 "RDMA pins memory, and the limit on that is low; set `ulimit -l unlimited` for every rank",
             );
         }
@@ -175,17 +175,17 @@ mod tests {
             std::fs::write(port.join("state"), state).unwrap();
             std::fs::write(port.join("rate"), "400 Gb/sec (4X NDR)\n").unwrap();
         }
-        let (network, mut report) = (Network::read(root.path(), Vec::new()), Report::default());
-        network.describe(&mut report);
-        let table = report.table();
+        let (network, mut exam) = (Network::read(root.path(), Vec::new()), Examination::default());
+        network.describe(&mut exam);
+        let table = exam.table();
         assert!(
             table.contains("1 of 2 ports active") && table.contains("down, 400 Gb/sec"),
             "{table}"
         );
-        network.judge(&mut report, &[("NCCL_IB_HCA".into(), "mlx5_1".into())].into(), Some(65536));
-        assert_eq!(report.troubles.len(), 3);
+        network.judge(&mut exam, &[("NCCL_IB_HCA".into(), "mlx5_1".into())].into(), Some(65536));
+        assert_eq!(exam.troubles.len(), 3);
         for (trouble, cause) in
-            report.troubles.iter().zip(["NCCL_IB_HCA", "/dev/infiniband", "ulimit -l"])
+            exam.troubles.iter().zip(["NCCL_IB_HCA", "/dev/infiniband", "ulimit -l"])
         {
             assert!(trouble.text.contains(cause) && !trouble.is_fatal, "{trouble:?}");
         }

@@ -9,13 +9,12 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
 use anyhow::{Context, Result, bail};
+use backend::nccl::search::Place;
 use records::failure::Status;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Request, gpus, libraries, machine, print};
-use crate::backend::nccl::search::Place;
-use crate::plan::spelling;
 
 /// Sets the answer apart from whatever a library prints.
 const MARK: &str = "busbw answers: ";
@@ -42,7 +41,7 @@ impl Probe {
 
     pub(super) fn ask<T: DeserializeOwned>(self, request: &Request) -> Result<T> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["doctor", "--backend", &spelling(&request.backend)]);
+        command.args(["doctor", "--backend", request.backend.name()]);
         command.args(["--probe", &serde_json::to_string(&self)?]);
         if let Some(path) = &request.nccl_lib {
             command.arg("--nccl-lib").arg(path);

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use control::launch::{Kind, Launcher, find_mpi};
 use itertools::Itertools;
 use records::tuning::{is_shown, tuning_variables};
 
-use super::report::Report;
-use crate::plan::{BackendKind, spelling};
-use crate::world::{Kind, Launcher, mpi};
+use super::examination::Examination;
+use crate::job::BackendKind;
 
 /// Switches that are mostly left over from hunting a fault, and what each does when on.
 const HANDICAPS: [(&str, &str); 6] = [
@@ -20,32 +20,37 @@ const HANDICAPS: [(&str, &str); 6] = [
     ("NCCL_CHECK_POINTERS", "adds time to every call"),
 ];
 
-pub fn launch(backend: BackendKind, launcher: &Result<Launcher>) -> Report {
-    let mut report = Report::default();
+pub fn launch(backend: BackendKind, launcher: &Result<Launcher>) -> Examination {
+    let mut exam = Examination::default();
     match launcher {
         Ok(alone @ Launcher { kind: Kind::Alone | Kind::Opaque(_), .. }) => {
-            report.fact("started by", alone.name());
+            exam.fact("started by", alone.name());
         }
-        Ok(launcher) => report
-            .fact("started by", format!("{}, as 1 of {}", launcher.name(), launcher.processes)),
-        Err(error) => report.problem(format!("{error:#}")),
+        Ok(launcher) => {
+            exam.fact("started by", format!("{}, as 1 of {}", launcher.name(), launcher.processes))
+        }
+        Err(error) => exam.problem(format!("{error:#}")),
     }
     let path = std::env::var_os("PATH").unwrap_or_default();
     let is_installed =
         |name: &&str| std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
     let installed = ["mpirun", "srun", "torchrun"].into_iter().filter(is_installed).join(", ");
-    report.fact("launchers on PATH", if installed.is_empty() { "none" } else { &installed });
-    let linked = mpi::linked_library();
-    if linked.is_none() && backend == BackendKind::Mpi {
-        report.problem("this build has no MPI; build with `--features mpi`, or use --backend host");
+    exam.fact("launchers on PATH", if installed.is_empty() { "none" } else { &installed });
+    let is_required = backend == BackendKind::Mpi;
+    match launcher.as_ref().map_or(Ok(None), |launcher| find_mpi(launcher, is_required)) {
+        Ok(Some(mpi)) => exam.fact("MPI", format!("{} {}", mpi.name, mpi.version)),
+        Ok(None) if is_required => {
+            exam.problem("no MPI library suits this launcher; install one, or name it in BUSBW_MPI")
+        }
+        Ok(None) => exam.fact("MPI", "not used; processes meet over a socket"),
+        Err(error) => exam.problem(format!("{error:#}")),
     }
-    report.fact("linked MPI", linked.as_deref().unwrap_or("none; processes meet over a socket"));
-    report
+    exam
 }
 
-pub fn variables(backend: BackendKind) -> Report {
-    let mut report = Report::default();
-    let from_environment = tuning_variables(crate::world::environment())
+pub fn variables(backend: BackendKind) -> Examination {
+    let mut exam = Examination::default();
+    let from_environment = tuning_variables(system::environment())
         .into_iter()
         .map(|(name, value)| (name, value, String::new()));
     let from_files = configuration_files(backend).into_iter().flat_map(|file| {
@@ -60,26 +65,26 @@ pub fn variables(backend: BackendKind) -> Report {
     {
         let handicap = HANDICAPS.iter().find(|(switch, _)| *switch == name && value != "0");
         if let Some((_, effect)) = handicap.filter(|_| backend.uses_gpus()) {
-            report.warning(format!("{name} {effect}; unset it unless that is meant"));
+            exam.warning(format!("{name} {effect}; unset it unless that is meant"));
         }
         if name == "NCCL_COMM_BLOCKING" && value == "0" && backend.uses_gpus() {
-            report.problem("NCCL_COMM_BLOCKING=0 lets calls return before they are queued, so they cannot be timed; unset it");
+            exam.problem("NCCL_COMM_BLOCKING=0 lets calls return before they are queued, so they cannot be timed; unset it");
         }
         if name.ends_with("_VISIBLE_DEVICES") || name == "NCCL_HOSTID" {
-            report.detailed(name, "", format!("{value} {source}"));
+            exam.detailed(name, "", format!("{value} {source}"));
         } else {
-            report.detailed(name, value, source);
+            exam.detailed(name, value, source);
         }
     }
-    if report.facts.is_empty() {
-        report.detailed("variables", "", "none that change results");
+    if exam.facts.is_empty() {
+        exam.detailed("variables", "", "none that change results");
     }
-    report
+    exam
 }
 
 /// Where the library reads the settings that the environment lacks. The first to have one wins.
 fn configuration_files(backend: BackendKind) -> Vec<PathBuf> {
-    let name = format!("{}.conf", spelling(&backend));
+    let name = format!("{}.conf", backend.name());
     let own = std::env::var_os("NCCL_CONF_FILE").map(PathBuf::from);
     let own = own.or_else(|| Some(std::env::home_dir()?.join(format!(".{name}"))));
     own.into_iter()

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use records::formats::destination::{cannot_write, create_keeping_old};
-use records::formats::overlap::refuse_overwrites;
 use records::record::End;
 use records::scan::evidence::Evidence;
 use records::scan::file::ScanWriter;
@@ -16,9 +15,11 @@ use records::scan::verdict::ScanVerdict;
 use records::text::{counted, print};
 use records::units::rate;
 
+use crate::job::OutputConfig;
+
 pub struct Journal {
-    /// Its own copy, so that the supervisor can close it while the scan is stuck.
-    survey: ScanResults,
+    /// Its own copy, so that the watchdog can close it while the scan is stuck.
+    results: ScanResults,
     csv: Option<(PathBuf, ScanWriter<File>)>,
     exclude: Option<(PathBuf, File)>,
     has_ended: bool,
@@ -26,34 +27,38 @@ pub struct Journal {
 
 impl Journal {
     /// Creates every file now, so that no mistake in a name costs a scan.
-    pub fn open(survey: &ScanResults, csv: Option<&Path>, exclude: Option<&Path>) -> Result<Self> {
-        refuse_overwrites([""; 0], csv.into_iter().chain(exclude))?;
+    pub fn open(results: &ScanResults, output: &OutputConfig) -> Result<Self> {
         let create = |path: &Path| create_keeping_old(path).map(|file| (path.to_owned(), file));
-        let csv = csv.map(create).transpose()?.map(|(path, file)| (path, ScanWriter::new(file)));
-        let exclude = exclude.map(create).transpose()?;
-        let units = counted(survey.units.len(), survey.kind.noun());
+        let csv = output
+            .csv
+            .as_deref()
+            .map(create)
+            .transpose()?
+            .map(|(path, file)| (path, ScanWriter::new(file)));
+        let exclude = output.exclude_file.as_deref().map(create).transpose()?;
+        let units = counted(results.units.len(), results.kind.noun());
         let version = env!("CARGO_PKG_VERSION");
-        print(&format!("busbw {version} scans {units} with {}\n", survey.subject()))?;
-        Ok(Self { survey: survey.clone(), csv, exclude, has_ended: false })
+        print(&format!("busbw {version} scans {units} with {}\n", results.subject()))?;
+        Ok(Self { results: results.clone(), csv, exclude, has_ended: false })
     }
 
     pub fn round(&mut self, tests: &[Test]) -> Result<()> {
-        self.survey.tests.extend_from_slice(tests);
+        self.results.tests.extend_from_slice(tests);
         if let Some((path, csv)) = &mut self.csv {
-            csv.tests(&self.survey, tests).with_context(|| cannot_write(path))?;
+            csv.tests(&self.results, tests).with_context(|| cannot_write(path))?;
         }
-        let figures = tests.iter().filter_map(|test| test.measured);
-        let range = figures.clone().map(|it| it.busbw_gb_s).minmax().into_option();
+        let measured = tests.iter().filter_map(|test| test.measured);
+        let range = measured.clone().map(|it| it.busbw_gb_s).minmax().into_option();
         let tally = |count: usize, what: &str| (count > 0).then(|| format!("{count} {what}"));
         let retests = tests.iter().filter(|test| test.purpose == Purpose::Retest).count();
         let parts = [
             Some(counted(tests.len(), "test")),
             tally(retests, "of suspects"),
             range.map(|(least, most)| format!("{} to {} GB/s", rate(least), rate(most))),
-            tally(figures.filter(|it| it.wrong > 0).count(), "with wrong data"),
+            tally(measured.filter(|it| it.wrong > 0).count(), "with wrong data"),
             tally(tests.iter().filter(|test| test.halt.is_some()).count(), "did not finish"),
         ];
-        print(&format!("Round {}: {}\n", self.survey.rounds(), parts.iter().flatten().join(", ")))
+        print(&format!("Round {}: {}\n", self.results.rounds(), parts.iter().flatten().join(", ")))
     }
 
     /// Gives nothing if the scan has ended before.
@@ -61,11 +66,11 @@ impl Journal {
         if std::mem::replace(&mut self.has_ended, true) {
             return Ok(None);
         }
-        self.survey.end = end;
-        let verdict = ScanVerdict::of(&Evidence::of(&self.survey));
+        self.results.end = end;
+        let verdict = ScanVerdict::of(&Evidence::of(&self.results));
         let printed = print(&(verdict.lines().join("\n") + "\n"));
         if let Some((path, csv)) = &mut self.csv {
-            csv.end(&self.survey).with_context(|| cannot_write(path))?;
+            csv.end(&self.results).with_context(|| cannot_write(path))?;
         }
         if let Some((path, file)) = &mut self.exclude {
             let hosts = verdict.excluded.iter().map(|host| format!("{host}\n")).join("");

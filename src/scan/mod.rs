@@ -1,17 +1,17 @@
 //! Finding the slow or corrupting part of a fleet, in one launch.
 //!
-//! `director`, `station` and `seat` run the tests that [`records::scan`] chooses and judges.
+//! `coordinator`, `agent` and `rank_worker` run the tests that [`records::scan`] chooses and judges.
 
-mod director;
+mod agent;
+mod coordinator;
 mod journal;
-mod seat;
-mod station;
+mod rank_worker;
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use control::World;
+use control::watchdog::Watchdog;
 use itertools::Itertools;
 use records::failure::{Failure, Status, usage};
 use records::record::End;
@@ -19,66 +19,47 @@ use records::scan::results::{ScanResults, Unit, UnitKind};
 use records::scan::schedule;
 use verifiable::VECTOR_BYTES;
 
-use self::director::Director;
+use self::agent::Agent;
+use self::coordinator::Coordinator;
 use self::journal::Journal;
-use self::station::Station;
-use crate::bench::output::announce_failure;
-use crate::harness::{Series, Trial};
-use crate::session::Session;
-use crate::supervisor::{Event, Patience, Supervisor};
-use crate::world::World;
+use crate::job::Session;
+use crate::measure::Series;
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
-
-/// What a scan is asked beyond its plan. Only the first process's counts.
-pub(crate) struct Request {
+/// What a scan is asked beyond a benchmark's configuration. Only rank 0's counts.
+pub struct Request {
     pub unit: Option<UnitKind>,
     pub all_pairs: bool,
     pub min_busbw: Option<f64>,
-    pub exclude_file: Option<PathBuf>,
 }
 
-pub(crate) fn run(request: &Request, session: &Session, world: &mut World) -> Result<Status> {
-    let collective = session.plan.selection.collectives()[0];
-    let series = Series::new(session, collective, session.plan.pairs(collective)[0]);
-    let room = session.backend.room(session.members())?;
-    world
-        .confer(room, |rooms| check_case(session, &series, rooms.into_iter().min().unwrap_or(0)))?;
-    let patience = match session.plan.patience() {
-        Patience::Default => Some(DEFAULT_PATIENCE),
-        given => given.limit(),
-    };
+pub fn run(request: &Request, session: &Session, world: &mut World) -> Result<Status> {
+    let (config, watchdog) = (&session.config, &session.watchdog);
+    let collective = config.selection.collectives()[0];
+    let series = session.series(collective, config.sweep.pairs(collective)[0]);
+    world.gather_bcast(session.max_size()?, |all| {
+        if let Some(reason) = session.unsupported(&series) {
+            bail!("{reason}; choose another -d or -o");
+        }
+        let (most, size) = (all.into_iter().min().unwrap_or(0), config.sweep.max);
+        ensure!(
+            size.get() <= most,
+            "memory holds sizes up to {most} bytes, less than {size}; lower -b, or free memory"
+        );
+        Ok(())
+    })?;
     // No error may leave the scope, which would wait for ranks that are stuck.
-    let supervisor = &session.supervisor;
     std::thread::scope(|scope| {
-        let mut station =
-            supervisor.or_fail(Station::open(scope, session, world, series, patience));
-        let (status, abandons) = supervisor.or_fail(match station.world().is_first() {
-            true => lead(request, session, series, &mut station),
-            false => station.follow().map(|abandons| (Status::Passed, abandons)),
+        let mut agent = watchdog.or_fail(Agent::start(scope, session, world, series));
+        let (status, has_stuck_ranks) = watchdog.or_fail(match agent.world.is_root() {
+            true => lead(request, session, series, &mut agent),
+            false => agent.follow().map(|has_stuck_ranks| (Status::Passed, has_stuck_ranks)),
         });
-        if abandons {
-            station.world().forgo_mpi_shutdown();
+        if has_stuck_ranks {
+            agent.world.mpi = None;
+            watchdog.exit(watchdog.or_fail(agent.world.finalize(|| Ok(status))));
         }
-        let status = supervisor.or_fail(station.world().part(|| Ok(status)));
-        if abandons {
-            signal_hook::low_level::exit(status.code().into());
-        }
-        Ok(status)
+        Ok(watchdog.or_fail(agent.world.finalize(|| Ok(status))))
     })
-}
-
-fn check_case(session: &Session, series: &Series, room: usize) -> Result<()> {
-    if let Some(reason) = session.lacks(series.encoding.datatype, series.op) {
-        bail!("{reason}; choose another -d or -o");
-    }
-    let size = session.plan.options.sweep.max;
-    let most = room.saturating_sub(Trial::buffer_bytes(&session.plan, 0));
-    ensure!(
-        size.get() <= most,
-        "memory holds sizes up to {most} bytes, less than {size}; lower -b, or free memory"
-    );
-    Ok(())
 }
 
 /// Gives the job's status, and whether any rank was left in a test.
@@ -86,74 +67,74 @@ fn lead(
     request: &Request,
     session: &Session,
     series: Series,
-    station: &mut Station,
+    agent: &mut Agent,
 ) -> Result<(Status, bool)> {
-    session.plan.check_ranks(station.world().processes, &[])?;
-    let (mut survey, ranks_of) = fleet(request, session, &series)?;
-    let csv = session.plan.options.output.csv.as_deref();
-    let journal =
-        Arc::new(Mutex::new(Journal::open(&survey, csv, request.exclude_file.as_deref())?));
+    session.config.check_ranks(agent.world.processes, &[])?;
+    session.config.output_files()?;
+    let (mut results, ranks_of) = fleet(request, session, &series)?;
+    let journal = Arc::new(Mutex::new(Journal::open(&results, &session.config.output)?));
     let cut_short = journal.clone();
-    session.supervisor.tell(Event::Opened(Box::new(move |failure| {
-        drop(cut_short.lock().unwrap().end(failure.status.end()))
-    })));
+    session.watchdog.on_early_end(move |failure| {
+        let _ = cut_short.lock().unwrap().end(failure.status.end());
+        failure
+    });
 
-    let (mut director, mut abandons) = (Director::new(session, series, ranks_of), false);
-    let shares_gpus = survey.setup.shared_device == Some(true);
-    schedule::run_rounds(&mut survey, request.all_pairs, |survey, round| {
-        let tests = director.play(station, survey.rounds() + 1, round, shares_gpus)?;
+    let shares_gpus = results.setup.shared_device == Some(true);
+    let mut coordinator = Coordinator::new(session, series, ranks_of, shares_gpus);
+    let mut has_stuck_ranks = false;
+    schedule::run_rounds(&mut results, request.all_pairs, |results, round| {
+        let tests = coordinator.run_round(agent, results.rounds() + 1, round)?;
         journal.lock().unwrap().round(&tests)?;
-        abandons |= tests.iter().any(|test| test.halt.is_some());
-        survey.tests.extend(tests);
-        anyhow::Ok(!(abandons && shares_gpus))
+        has_stuck_ranks |= tests.iter().any(|test| test.halt.is_some());
+        results.tests.extend(tests);
+        anyhow::Ok(!(has_stuck_ranks && shares_gpus))
     })?;
-    if !abandons {
-        director.require_injections_acted()?;
+    if !has_stuck_ranks {
+        coordinator.require_injections_acted()?;
     }
-    let end = if abandons && shares_gpus { End::TimedOut } else { End::Complete };
+    let end = if has_stuck_ranks && shares_gpus { End::TimedOut } else { End::Complete };
     let verdict = journal.lock().unwrap().end(end)?;
-    let Some(verdict) = verdict else { Supervisor::await_the_end() };
-    let failure = verdict.failure().inspect(Failure::explain).inspect(announce_failure);
-    station.dismiss(abandons)?;
-    Ok((failure.map_or(Status::Passed, |failure| failure.status), abandons))
+    let Some(verdict) = verdict else { Watchdog::await_the_end() };
+    let status = Failure::report(verdict.failure());
+    agent.dismiss(has_stuck_ranks).map(|()| (status, has_stuck_ranks))
 }
 
-/// A survey with no tests yet, and the ranks of each of its units.
+/// Results with no tests yet, and the ranks of each of its units.
 fn fleet(
     request: &Request,
     session: &Session,
     series: &Series,
 ) -> Result<(ScanResults, Vec<Vec<u32>>)> {
-    let (members, setup) = (&session.roster.members, session.setup());
+    let (all, setup) = (&session.rank_map.ranks, session.setup());
     let kind =
         request.unit.unwrap_or(if setup.nodes > Some(1) { UnitKind::Node } else { UnitKind::Rank });
-    let ranks = 0..members.len() as u32;
+    let ranks = 0..all.len() as u32;
     let ranks_of = match kind {
         UnitKind::Rank => ranks.map(|rank| vec![rank]).collect_vec(),
         UnitKind::Node => ranks
-            .into_group_map_by(|&rank| &members[rank as usize].host)
+            .into_group_map_by(|&rank| &all[rank as usize].host)
             .into_values()
             .sorted()
             .collect(),
     };
-    if members.len() < 2 {
+    if all.len() < 2 {
         return Err(usage("a scan needs at least two ranks; add -g, or start more processes"));
     }
-    let size = session.plan.options.sweep.max;
-    let largest_team = 2 * ranks_of.iter().map(Vec::len).max().unwrap_or(0);
-    if let Some(limit) = series.limit(largest_team as u32) {
+    let size = session.config.sweep.max;
+    let largest_test = 2 * ranks_of.iter().map(Vec::len).max().unwrap_or(0);
+    if let Some(limit) = series.limit(largest_test as u32) {
         return Err(usage(format!(
             "this data cannot be fully checked: {limit}; choose another -d or -o"
         )));
     }
-    let least = VECTOR_BYTES * largest_team;
+    let least = VECTOR_BYTES * largest_test;
     if size.get() < least {
         return Err(usage(format!(
             "-b {size} leaves some ranks nothing to send; give at least {least}"
         )));
     }
     let unit = |ranks: &Vec<u32>| {
-        let first = &members[ranks[0] as usize];
+        let first = &all[ranks[0] as usize];
         let device = (kind == UnitKind::Rank).then_some(first.device.index);
         Unit { host: first.host.clone(), ranks: ranks.len() as u32, device }
     };

@@ -1,58 +1,59 @@
 //! The GPU's kernels against the CPU's code.
 
-use busbw::backend::gpu::cuda::Cuda;
-use busbw::backend::gpu::{Buffers, Checker, Driver, Handle};
-use busbw::backend::{Layout, Role, Span};
+use std::sync::Arc;
+
+use backend::{Backend, Buffers, GpuSpec, Layout, Nccl, Role, Span, Stream, StreamSpec, Vendor};
 use collectives::{Address, Buffer};
 use itertools::iproduct;
 use verifiable::{Content, DataType, Op, Pattern, Source, cpu};
 
 struct Card {
-    cuda: Cuda,
-    stream: Handle,
+    stream: Box<dyn Stream>,
     buffers: Buffers,
-    checker: Box<dyn Checker>,
+}
+
+fn at(offset: usize) -> Address {
+    Address { buffer: Buffer::Recv, offset }
 }
 
 impl Card {
     fn with(bytes: usize) -> Self {
-        let cuda = Cuda::load().unwrap();
-        cuda.bind(0).unwrap();
-        let pairs: Vec<_> = iproduct!(DataType::ALL, Op::ALL).collect();
-        let buffers = Buffers { bases: [cuda.allocate(bytes).unwrap(); 2], bytes };
-        let checker = cuda.checker(0, &pairs, 1).unwrap();
-        Self { stream: cuda.new_stream().unwrap(), cuda, buffers, checker }
+        let nccl = Nccl::load(&GpuSpec::new(Vendor::Nvidia, None), &Default::default()).unwrap();
+        let (device, checked) =
+            (nccl.device(0).unwrap(), iproduct!(DataType::ALL, Op::ALL).collect());
+        let stream = device.stream(&StreamSpec { checked, ..StreamSpec::default() }).unwrap();
+        Self { stream, buffers: Buffers::allocate(&*device, bytes).unwrap() }
     }
 
-    fn fill(&mut self, layout: &Layout) {
-        self.checker.fill(self.stream, &self.buffers, layout).unwrap();
+    fn fill(&mut self, layout: &Arc<Layout>) {
+        self.stream.fill(&self.buffers, layout).unwrap();
     }
 
-    fn wrong(&mut self, layout: &Layout) -> u64 {
-        self.checker.verify(self.stream, &self.buffers, layout).unwrap();
-        self.cuda.synchronize(self.stream).unwrap();
-        self.checker.wrong()
+    fn wrong(&mut self, layout: &Arc<Layout>) -> u64 {
+        self.stream.verify(&self.buffers, layout).unwrap();
+        while !self.stream.is_idle().unwrap() {}
+        self.stream.wrong()
     }
 
-    fn read(&self, offset: usize, bytes: usize) -> Vec<u8> {
+    fn read(&mut self, offset: usize, bytes: usize) -> Vec<u8> {
         let mut data = vec![0; bytes];
-        self.cuda.download(self.stream, self.buffers.bases[0] + offset as u64, &mut data).unwrap();
+        self.stream.read(&self.buffers, at(offset), &mut data).unwrap();
         data
     }
 
-    fn write(&self, offset: usize, data: &[u8]) {
-        self.cuda.upload(self.stream, data, self.buffers.bases[0] + offset as u64).unwrap();
+    fn write(&mut self, offset: usize, data: &[u8]) {
+        self.stream.write(&self.buffers, at(offset), data).unwrap();
     }
 
-    fn corrupt(&self, offset: usize) {
-        self.write(offset, &[self.read(offset, 1)[0] ^ 0x10]);
+    fn corrupt(&mut self, offset: usize) {
+        let byte = self.read(offset, 1)[0];
+        self.write(offset, &[byte ^ 0x10]);
     }
 }
 
-fn one_span(pattern: Pattern, offset: usize, bytes: usize, content: Content) -> Layout {
-    let span =
-        Span { at: Address { buffer: Buffer::Recv, offset }, bytes, content, role: Role::Output };
-    Layout { pattern, spans: vec![span], block: bytes }
+fn one_span(pattern: Pattern, offset: usize, bytes: usize, content: Content) -> Arc<Layout> {
+    let span = Span { at: at(offset), bytes, content, role: Role::Output };
+    Arc::new(Layout { pattern, spans: vec![span], block: bytes })
 }
 
 #[test]

@@ -63,11 +63,20 @@ impl DataType {
         }
     }
 
-    /// Reads a name in either case, the forks' spellings of fp8 included.
+    /// Reads a name in either case, the spellings of the forks and of frameworks included.
     pub fn from_name(name: &str) -> Option<Self> {
-        let forks = [("fp8_e4m3", Self::F8e4m3), ("fp8_e5m2", Self::F8e5m2)];
+        let others: [(&[&str], Self); 6] = [
+            (&["fp8_e4m3", "fp8e4m3", "float8_e4m3", "float8_e4m3fn"], Self::F8e4m3),
+            (&["fp8_e5m2", "fp8e5m2", "float8_e5m2"], Self::F8e5m2),
+            (&["bf16"], Self::Bfloat16),
+            (&["fp16", "f16", "float16"], Self::Half),
+            (&["fp32", "f32", "float32"], Self::Float),
+            (&["fp64", "f64", "float64"], Self::Double),
+        ];
+        let others =
+            others.into_iter().flat_map(|(names, it)| names.iter().map(move |&name| (name, it)));
         (Self::ALL.into_iter().map(|own| (own.name(), own)))
-            .chain(forks)
+            .chain(others)
             .find(|(known, _)| known.eq_ignore_ascii_case(name))
             .map(|(_, datatype)| datatype)
     }

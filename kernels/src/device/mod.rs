@@ -6,12 +6,12 @@ mod gpu;
 use core::marker::PhantomData;
 use core::slice;
 
+use barrier::Barrier;
+use gpu::Gpu;
 use verifiable::construction::Method;
 
 use crate::peer::{Exchange, Peer, summand, transfer::Transfer};
 use crate::{Job, Span, walk::Walk};
-use barrier::Barrier;
-use gpu::Gpu;
 
 macro_rules! data_modules {
     ($($module:literal: $method:ident),*) => {$(

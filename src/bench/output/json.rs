@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use super::iterations::Iterations;
 use super::numbers::timestamp;
 use super::{Heading, Sink, TableRow, Totals};
-use crate::plan::{Blocking, Selection};
+use crate::job::Selection;
+use crate::measure::Blocking;
 
 /// Written as the run goes, so that memory stays flat however long it is.
 pub struct Json {
@@ -49,9 +50,8 @@ impl Json {
     }
 
     fn opening(&self) -> Value {
-        let Heading { plan, setup, library, roster } = &*self.heading;
-        let (sweep, ranks, method) =
-            (&plan.options.sweep, &plan.options.ranks, &plan.options.method);
+        let Heading { config, setup, library, rank_map } = &*self.heading;
+        let (sweep, ranks, method) = (&config.sweep, &config.layout, &config.method);
         // The format has no keys for these, and the environment is free text.
         let own = [
             ("BUSBW_BACKEND", setup.backend.clone().unwrap_or_default()),
@@ -63,15 +63,15 @@ impl Json {
             .into_iter()
             .filter(|(_, value)| !value.is_empty())
             .map(|(name, value)| (name.into(), value));
-        let devices = roster.members.iter().map(|member| {
+        let devices = rank_map.ranks.iter().map(|rank| {
             json!({
-                "rank": member.rank,
-                "group": member.group,
-                "pid": member.pid,
-                "hostname": member.host,
-                "device": member.device.index,
-                "device_hex": member.device.bus,
-                "device_info": member.device.model,
+                "rank": rank.rank,
+                "group": rank.group,
+                "pid": rank.pid,
+                "hostname": rank.host,
+                "device": rank.device.index,
+                "device_hex": rank.device.bus,
+                "device_info": rank.device.model,
             })
         });
         let (step_key, step) = if sweep.factor > 1 {
@@ -83,7 +83,7 @@ impl Json {
             "version": 3,
             "start_time": timestamp(Timestamp::now()),
             "args": std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect_vec(),
-            "env": tuning_variables(crate::world::environment()).into_iter().chain(own).map(|(name, value)| format!("{name}={value}")).collect_vec(),
+            "env": tuning_variables(system::environment()).into_iter().chain(own).map(|(name, value)| format!("{name}={value}")).collect_vec(),
             "nccl_version": library.nccl_code.unwrap_or(0),
             "config": {
                 "nthreads": ranks.threads,
@@ -108,7 +108,7 @@ impl Json {
 
 impl Sink for Json {
     fn row(&mut self, row: &TableRow) -> Result<()> {
-        let (plan, case) = (&self.heading.plan, &row.placements[0].record.case);
+        let (config, case) = (&self.heading.config, &row.placements[0].record.case);
         let mut result = json!({
             "size": case.size.0,
             "count": case.count,
@@ -125,15 +125,14 @@ impl Sink for Json {
                 "bus_bw": record.busbw_gb_s,
                 "nwrong": record.wrong.map(|wrong| wrong as f64),
             });
-            if let Some(iterations) = Iterations::new(
-                &half.iterations_of_processes,
-                plan.options.method.skipped_iterations,
-            ) {
+            if let Some(iterations) =
+                Iterations::new(&half.iterations_of_processes, config.method.skipped_iterations)
+            {
                 result[format!("{key}_per_iter")] = json!(iterations);
             }
         }
-        result["actual_iterations"] = json!(plan.options.method.iterations);
-        result["experiment_name"] = json!(if matches!(plan.selection, Selection::Binary(_)) {
+        result["actual_iterations"] = json!(config.method.iterations);
+        result["experiment_name"] = json!(if matches!(config.selection, Selection::Binary(_)) {
             ""
         } else {
             &case.collective

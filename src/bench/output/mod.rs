@@ -9,41 +9,37 @@ mod stragglers;
 mod table;
 mod traffic;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use backend::Library;
 use collectives::Collective;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use records::failure::{Failure, explain};
-use records::formats::destination::{cannot_write, set_aside};
-use records::formats::overlap::refuse_overwrites;
 use records::gate::live::{LiveVerdict, Totals};
 use records::record::{Record, Setup};
 use records::text::print;
 use records::units::Bytes;
 
-use crate::backend::{Library, MemoryUse};
-use crate::plan::Plan;
-use crate::roster::Roster;
-use crate::session::Session;
+use super::memory::MemoryUse;
+use crate::job::{Config, RankMap, Session};
 
 /// What does not change during a run.
 pub struct Heading {
-    pub plan: Plan,
+    pub config: Config,
     pub setup: Setup,
     pub library: Library,
-    pub roster: Arc<Roster>,
+    pub rank_map: Arc<RankMap>,
 }
 
 impl Heading {
     pub fn of(session: &Session) -> Self {
         Self {
-            plan: session.plan.clone(),
+            config: session.config.clone(),
             setup: session.setup(),
             library: session.backend.library(),
-            roster: session.roster.clone(),
+            rank_map: session.rank_map.clone(),
         }
     }
 }
@@ -51,7 +47,7 @@ impl Heading {
 pub struct TableRow {
     /// The size before the collective rounded it.
     pub asked: Bytes,
-    pub placements: [PlacementResult; 2],
+    pub placements: Vec<PlacementResult>,
 }
 
 /// One placement's half of a row.
@@ -96,8 +92,8 @@ pub struct Outputs {
 impl Outputs {
     /// Creates every file now, so that no mistake in a name costs a run.
     pub fn open(heading: &Arc<Heading>) -> Result<Self> {
-        let plan = &heading.plan;
-        let (options, files) = (&plan.options, &plan.options.output);
+        let config = &heading.config;
+        let files = &config.output;
         // Files come first, so that they hold every row that the table shows.
         let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
         if let Some(path) = &files.csv {
@@ -107,14 +103,14 @@ impl Outputs {
             sinks.push(Box::new(json::Json::create(path, heading.clone())?));
         }
         sinks.push(Box::new(table::Table::new(heading.clone())));
-        if plan.variables.traffic_summary {
+        if config.variables.traffic_summary {
             sinks.push(Box::new(traffic::TrafficSummary(heading.clone())));
         }
-        if plan.is_soak() {
+        if config.sweep.is_soak() {
             sinks.push(Box::new(soak::Soak::default()));
         }
-        if options.method.per_rank {
-            sinks.push(Box::new(stragglers::Stragglers::new(heading.roster.clone())));
+        if config.method.per_rank {
+            sinks.push(Box::new(stragglers::Stragglers::new(heading.rank_map.clone())));
         }
         Ok(Self { sinks, progress: ProgressBar::hidden(), early_notes: Some(String::new()) })
     }
@@ -136,10 +132,6 @@ impl Outputs {
         self.progress =
             bar.with_style(ProgressStyle::with_template(template)?).with_message(collective.name());
         Ok(())
-    }
-
-    pub fn skip(&mut self, what: &str, reason: &str) -> Result<()> {
-        self.note(&format!("Skipped {what}: {reason}"))
     }
 
     pub fn note(&mut self, text: &str) -> Result<()> {
@@ -177,38 +169,10 @@ impl Outputs {
     }
 
     /// Finishes every file.
-    pub fn end(&mut self, verdict: &LiveVerdict) -> Result<()> {
+    pub fn end(self, verdict: &LiveVerdict) -> Result<()> {
         self.progress.finish_and_clear();
-        // One file that cannot be finished must not spoil the others. None takes a row afterwards,
-        // though the workers of a run that was cut short may still bring one.
+        // One file that cannot be finished must not spoil the others.
         let end = |mut sink: Box<dyn Sink>| sink.end(&verdict.totals, verdict.failure.as_ref());
-        self.sinks.drain(..).map(end).collect_vec().into_iter().collect()
+        self.sinks.into_iter().map(end).collect_vec().into_iter().collect()
     }
-}
-
-pub fn announce_pass(verdict: &LiveVerdict) -> Result<()> {
-    print(&verdict.pass_lines.iter().map(|line| format!("# {line}\n")).join(""))
-}
-
-/// Every file that the run writes. None may also be an input, or be named twice.
-pub fn output_files(plan: &Plan) -> Result<Vec<PathBuf>> {
-    let gate = plan.options.gate.spec();
-    let files = &plan.options.output;
-    let inputs = gate.inputs().into_iter().chain(plan.variables.matrix_file.as_deref());
-    let outputs = gate.outputs().into_iter().chain(files.csv.as_deref());
-    let outputs = outputs.chain(files.json.as_deref()).map(Path::to_owned).collect_vec();
-    refuse_overwrites(inputs, &outputs)?;
-    Ok(outputs)
-}
-
-/// A run that fails before it opens its files must not leave an earlier pass to be read as its own.
-pub fn set_old_files_aside(plan: &Plan) -> Result<()> {
-    output_files(plan)?
-        .iter()
-        .try_for_each(|path| set_aside(path).with_context(|| cannot_write(path)))
-}
-
-/// Health checks look for these words.
-pub fn announce_failure(failure: &Failure) {
-    let _ = print(&format!("# Test failure: {}; see standard error\n", failure.kind()));
 }

@@ -10,7 +10,7 @@ use records::failure::Failure;
 use records::record::{Case, Placement};
 
 use super::{Sink, TableRow, Totals, print};
-use crate::backend::MemoryUse;
+use crate::bench::memory::MemoryUse;
 
 /// Every failure is also explained when it happens, and is in the CSV with its time.
 const MOST_FAILURES_LISTED: usize = 1000;

@@ -8,8 +8,8 @@ use itertools::{Itertools, izip};
 use records::failure::explain;
 
 use super::{Sink, TableRow, Totals, print};
-use crate::backend::MemoryUse;
-use crate::roster::Roster;
+use crate::bench::memory::MemoryUse;
+use crate::job::RankMap;
 
 /// A rank is late if it trails the median rank by both of these.
 const LATE_US: f64 = 200.0;
@@ -25,13 +25,13 @@ struct Sums {
 }
 
 pub struct Stragglers {
-    roster: Arc<Roster>,
+    rank_map: Arc<RankMap>,
     ranks: Vec<Sums>,
 }
 
 impl Stragglers {
-    pub fn new(roster: Arc<Roster>) -> Self {
-        Self { ranks: vec![Sums::default(); roster.members.len()], roster }
+    pub fn new(rank_map: Arc<RankMap>) -> Self {
+        Self { ranks: vec![Sums::default(); rank_map.ranks.len()], rank_map }
     }
 }
 
@@ -55,19 +55,19 @@ impl Sink for Stragglers {
 
     fn conclude(&mut self, totals: &Totals, _: Option<MemoryUse>) -> Result<()> {
         let (ranks, records) = (
-            std::mem::replace(self, Self::new(self.roster.clone())).ranks,
+            std::mem::replace(self, Self::new(self.rank_map.clone())).ranks,
             totals.records.max(1) as f64,
         );
         let mut text = String::from(
             "#\n# Each rank's mean time per operation, its mean arrival after a common start, and how often it was late\n",
         );
-        for (member, sums) in self.roster.members.iter().zip(&ranks) {
+        for (rank, sums) in self.rank_map.ranks.iter().zip(&ranks) {
             let [time, arrival, late] =
                 [sums.time_us, sums.lateness_us, 100.0 * sums.times_late].map(|sum| sum / records);
             writeln!(
                 text,
                 "#  rank={} host={} device={} time_us={time:.2} arrival_us={arrival:.2} late={late:.0}%",
-                member.rank, member.host, member.device.index
+                rank.rank, rank.host, rank.device.index
             )?;
         }
         let slow = ranks
@@ -76,7 +76,7 @@ impl Sink for Stragglers {
             .map(|rank| rank as u32)
             .collect_vec();
         if !slow.is_empty() {
-            explain(&format!("consistently slow to arrive: {}", self.roster.name(&slow)));
+            explain(&format!("consistently slow to arrive: {}", self.rank_map.name(&slow)));
         }
         print(&text)
     }

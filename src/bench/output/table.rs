@@ -10,9 +10,9 @@ use records::units::Bytes;
 use super::iterations::Iterations;
 use super::numbers::{self, fitted};
 use super::{Heading, PlacementResult, Sink, TableRow, Totals, print};
-use crate::backend::MemoryUse;
-use crate::plan::Blocking;
-use crate::roster::Member;
+use crate::bench::memory::MemoryUse;
+use crate::job::RankInfo;
+use crate::measure::Blocking;
 
 pub struct Table {
     heading: Arc<Heading>,
@@ -25,9 +25,8 @@ impl Table {
     }
 
     fn preamble(&self, max: Bytes) -> Result<String> {
-        let Heading { plan, setup, library, roster } = &*self.heading;
-        let (sweep, ranks, method) =
-            (&plan.options.sweep, &plan.options.ranks, &plan.options.method);
+        let Heading { config, setup, library, rank_map } = &*self.heading;
+        let (sweep, ranks, method) = (&config.sweep, &config.layout, &config.method);
         let mut text = String::new();
         let code = library.nccl_code.map_or(String::new(), |code| format!(" nccl-library={code}"));
         let (version, backend) =
@@ -88,10 +87,13 @@ impl Table {
             )?;
         }
         writeln!(text, "# Run id: {}", setup.run_id)?;
-        if let Some(file) = &library.file {
+        if let Some(file) = &library.preloaded {
+            writeln!(text, "# Library file: {} (preloaded)", file.display())?;
+        }
+        if let Some(file) = library.file.as_ref().filter(|_| library.file != library.preloaded) {
             writeln!(text, "# Library file: {}", file.display())?;
         }
-        if let Some(file) = &plan.options.output.json {
+        if let Some(file) = &config.output.json {
             writeln!(text, "# Writing JSON output to {}", file.display())?;
         }
         if !setup.injected.is_empty() {
@@ -100,11 +102,11 @@ impl Table {
         if setup.shared_device == Some(true) {
             writeln!(
                 text,
-                "# Shared device: several ranks use one GPU, so these are not fabric figures"
+                "# Shared device: several ranks use one GPU, so these results do not measure the interconnect"
             )?;
         }
         writeln!(text, "#\n# Using devices")?;
-        for Member { rank, group, host, pid, device, .. } in &roster.members {
+        for RankInfo { rank, group, host, pid, device, .. } in &rank_map.ranks {
             writeln!(
                 text,
                 "#  Rank {rank:2} Group {group:2} Pid {pid:6} on {host:>10} device {:2} [{}] {}",
@@ -118,8 +120,8 @@ impl Table {
     }
 
     fn header(&self) -> String {
-        let options = &self.heading.plan.options;
-        let (per_iteration, timestamps) = (options.method.per_iteration, options.output.timestamps);
+        let config = &self.heading.config;
+        let (per_iteration, timestamps) = (config.method.per_iteration, config.output.timestamps);
         let line = |[size, count, datatype, op, root]: [&str; 5],
                     [time, algbw, busbw, wrong]: [&str; 4],
                     iterations: [&str; 4],
@@ -130,17 +132,19 @@ impl Table {
             let half = format!("  {time:>7}  {algbw:>6}  {busbw:>6}  {wrong:>6}{iterations}");
             let stamp = if timestamps { format!("{stamp:>19}") } else { String::new() };
             format!(
-                "# {size:>10}  {count:>12}  {datatype:>8}  {op:>6}  {root:>6}{half}{half} {stamp}\n"
+                "# {size:>10}  {count:>12}  {datatype:>8}  {op:>6}  {root:>6}{} {stamp}\n",
+                half.repeat(config.sweep.placements.len())
             )
         };
-        let placements = match per_iteration {
-            true => format!(
+        let placements = match (&config.sweep.placements[..], per_iteration) {
+            ([only], _) => format!("#{:62}{}", "", only.name().replace('_', "-")),
+            (_, true) => format!(
                 "#{:65}out-of-place (+ per-iteration){:32}in-place (+ per-iteration)",
                 "", ""
             ),
-            false => format!("#{:62}out-of-place{:23}in-place{:10}", "", "", ""),
+            (_, false) => format!("#{:62}out-of-place{:23}in-place{:10}", "", "", ""),
         };
-        let time = if options.output.cpu_time { "cputime" } else { "time" };
+        let time = if config.output.cpu_time { "cputime" } else { "time" };
         let names = line(
             ["size", "count", "type", "redop", "root"],
             [time, "algbw", "busbw", "#wrong"],
@@ -162,7 +166,7 @@ impl Table {
         let wrong = record.wrong.map_or("  N/A".into(), |wrong| format!("{wrong:6}"));
         let iterations = Iterations::new(
             &half.iterations_of_processes,
-            self.heading.plan.options.method.skipped_iterations,
+            self.heading.config.method.skipped_iterations,
         );
         let iterations =
             iterations.iter().flat_map(|all| [all.min_us, all.max_us, all.p99_us, all.cv_pct]);
@@ -183,19 +187,17 @@ impl Sink for Table {
     }
 
     fn row(&mut self, row: &TableRow) -> Result<()> {
-        let [out_of_place, in_place] = &row.placements;
-        let case = &in_place.record.case;
-        let stamp =
-            in_place.record.measured_at.filter(|_| self.heading.plan.options.output.timestamps);
+        let last = &row.placements.last().expect("a row has a placement").record;
+        let (case, halves) = (&last.case, row.placements.iter().map(|half| self.half_row(half)));
+        let stamp = last.measured_at.filter(|_| self.heading.config.output.timestamps);
         print(&format!(
-            "{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}{}\n",
+            "{:12}  {:12}  {:>8}  {:>6}  {:6}{}{}\n",
             case.size.0,
             case.count,
             case.datatype.name(),
             case.op_name(),
             case.root_or_minus_one(),
-            self.half_row(out_of_place),
-            self.half_row(in_place),
+            halves.collect::<String>(),
             stamp.map_or(String::new(), |time| format!("  {}", numbers::timestamp(time)))
         ))
     }
@@ -216,7 +218,7 @@ impl Sink for Table {
             numbers::six_digits(totals.average_busbw())
         )?;
         writeln!(text, "#\n# Collective test concluded: {}", self.program)?;
-        if let Some(MemoryUse { communicator, buffers, operations }) = memory {
+        if let Some([buffers, communicator, operations]) = memory {
             let [total, communicator, buffers, operations] =
                 [communicator + buffers + operations, communicator, buffers, operations]
                     .map(numbers::memory);

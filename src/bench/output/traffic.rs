@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
-use collectives::{AllToAllV, Collective, Traffic};
+use collectives::{AllToAllV, Collective, Problem, Traffic};
 
 use super::{Heading, Sink, TableRow, print};
 
@@ -12,7 +12,7 @@ pub struct TrafficSummary(pub Arc<Heading>);
 
 impl Sink for TrafficSummary {
     fn row(&mut self, row: &TableRow) -> Result<()> {
-        let (plan, ranks) = (&self.0.plan, self.0.setup.ranks.unwrap_or(1));
+        let (config, ranks) = (&self.0.config, self.0.setup.ranks.unwrap_or(1));
         let mut text = String::new();
         for record in row
             .placements
@@ -20,10 +20,10 @@ impl Sink for TrafficSummary {
             .map(|half| &half.record)
             .filter(|record| *record.case.collective == *AllToAllV.name())
         {
-            let (problem, time) = (
-                plan.problem(ranks, row.asked.get(), record.case.datatype),
-                record.time_us.unwrap_or_default(),
-            );
+            let (bytes, element_bytes) = (row.asked.get(), record.case.datatype.bytes());
+            let problem =
+                Problem { ranks, bytes, element_bytes, traffic: &config.variables.traffic };
+            let time = record.time_us.unwrap_or_default();
             let mode = match problem.traffic {
                 Traffic::Spread(spread) => format!(
                     "generated nranks={ranks} total_bytes={} spread={spread:.3}",
@@ -32,7 +32,7 @@ impl Sink for TrafficSummary {
                 Traffic::Matrix(matrix) => format!(
                     "matrix nranks={ranks} matrix_dim={} scale={:.3}",
                     matrix.width(),
-                    plan.variables.matrix_scale
+                    config.variables.matrix_scale
                 ),
             };
             writeln!(

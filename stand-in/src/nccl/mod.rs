@@ -14,9 +14,8 @@ mod windows;
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::Mutex;
 
-use verifiable::DataType;
-
 pub use group::has_run;
+use verifiable::DataType;
 
 use crate::gpu::memory;
 use crate::settings::{is_amd, setting};

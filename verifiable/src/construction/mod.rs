@@ -8,14 +8,14 @@ mod float_sum;
 mod integer_product;
 mod integer_sum;
 
-use crate::Op::{Avg, Max, Min, MulSum, Prod, Sum};
-use crate::{Pattern, format::Format, lanes::Lanes};
-
 pub use extreme::Extreme;
 pub use float_product::FloatProduct;
 pub use float_sum::FloatSum;
 pub use integer_product::IntegerProduct;
 pub use integer_sum::IntegerSum;
+
+use crate::Op::{Avg, Max, Min, MulSum, Prod, Sum};
+use crate::{Pattern, format::Format, lanes::Lanes};
 
 /// Where a rank stands in one vector.
 #[derive(Clone, Copy)]

@@ -6,10 +6,10 @@
 mod element;
 
 use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
+use element::{Element, Number};
 use multiversion::multiversion;
 
 use crate::{DataType, Encoding, Float8, Fp8, Op};
-use element::{Element, Number};
 
 /// Calls a function that is generic over the [`Element`] of an encoding.
 macro_rules! for_encoding {
