@@ -28,12 +28,16 @@ impl Case {
     }
 
     pub fn with_placement(&self, placement: Placement) -> String {
-        format!("{self}, {}", placement.name().replace('_', " "))
+        format!("{self}, {}", placement_words(placement))
     }
 
     pub fn root_or_minus_one(&self) -> i64 {
         self.root.map_or(-1, i64::from)
     }
+}
+
+pub fn placement_words(placement: Placement) -> String {
+    placement.name().replace('_', " ")
 }
 
 impl fmt::Display for Case {
@@ -44,7 +48,7 @@ impl fmt::Display for Case {
     }
 }
 
-/// The figures of one case in one placement.
+/// What was measured of one case in one placement.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
     pub case: Case,
@@ -77,9 +81,9 @@ pub struct Setup {
     pub device: Option<String>,
     /// Such as `NCCL 2.28.3`.
     pub library_version: Option<String>,
-    /// Whether several ranks took turns on one GPU, which makes these no fabric figures.
+    /// Whether several ranks took turns on one GPU, and so measured no interconnect.
     pub shared_device: Option<bool>,
-    /// The `--inject` values, joined by spaces; empty in an honest run.
+    /// The `--inject` values, joined by spaces; empty if no fault was injected.
     pub injected: String,
     /// The host of rank 0.
     pub first_host: Option<String>,
@@ -93,7 +97,7 @@ pub enum End {
     Interrupted,
     TimedOut,
     Failed,
-    /// The file stops without a word.
+    /// The file stops before it says how the run ended.
     CutOff,
 }
 
@@ -110,6 +114,10 @@ impl End {
             Self::CutOff => "cut_off",
         }
     }
+
+    pub fn words(self) -> String {
+        self.name().replace('_', " ")
+    }
 }
 
 /// One launch, as read back from a file. A case repeats if the sweep did.
@@ -120,4 +128,16 @@ pub struct Run {
     pub setup: Setup,
     pub records: Vec<Record>,
     pub end: End,
+}
+
+/// Each run's file, and its place there if the file has several.
+pub fn run_names(runs: &[Run]) -> Vec<String> {
+    let files = runs.chunk_by(|a, b| a.source == b.source);
+    let names = files.flat_map(|runs| {
+        (1..).zip(runs).map(|(place, run)| match runs.len() {
+            1 => run.source.clone(),
+            _ => format!("{} run {place}", run.source),
+        })
+    });
+    names.collect()
 }

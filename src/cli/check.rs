@@ -6,7 +6,7 @@ use records::formats::overlap::refuse_overwrites;
 use records::gate::Gate;
 use records::inputs::Inputs;
 use records::text::print;
-use records::verdict::decide;
+use records::verdict::{Outcome, decide};
 
 use super::gate::GateOptions;
 use super::inputs::InputOptions;
@@ -27,11 +27,15 @@ impl Check {
         refuse_overwrites(&inputs.files, spec.outputs())?;
         let gate = Gate::prepare(&spec, inputs.collective.as_deref())?;
         let (_, verdict) = gate.judge_saved(inputs.read())?;
-        announce(&verdict.lines(), decide(verdict.outcomes()))
+        announce(&verdict.lines(), verdict.outcomes())
     }
 }
 
-pub(super) fn announce(lines: &[String], status: Status) -> Result<Status> {
+pub(super) fn announce(
+    lines: &[String],
+    outcomes: impl IntoIterator<Item = Outcome>,
+) -> Result<Status> {
+    let status = decide(outcomes);
     let written = print(&(lines.join("\n") + "\n"));
     // A closed pipe must not hide a miss.
     if status == Status::Passed {

@@ -51,7 +51,7 @@ impl Compare {
         let written = print(&comparison.to_string());
         if let Some(tolerance) = self.tolerance {
             let verdict = comparison.verdict(tolerance);
-            return announce(&verdict.lines(), decide(verdict.outcomes()));
+            return announce(&verdict.lines(), verdict.outcomes());
         }
         written?;
         for caveat in comparison.caveats() {

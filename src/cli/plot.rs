@@ -3,10 +3,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use records::failure::{Status, explain, usage};
 use records::formats::overlap::refuse_overwrites;
-use records::gate::run_names;
-use records::gate::tally::spoken;
 use records::inputs::Inputs;
-use records::record::Placement;
+use records::record::{Placement, placement_words, run_names};
 use records::scan::evidence::Evidence;
 use records::scan::verdict::ScanVerdict;
 
@@ -36,7 +34,7 @@ pub struct PlotOptions {
     #[arg(long)]
     in_place: bool,
 
-    /// Take like runs from different files as repeats: one line, with a band
+    /// Treat matching runs from different files as repeats: one line, with a band
     #[arg(long)]
     merge: bool,
 
@@ -60,24 +58,26 @@ impl Plot {
         let inputs = Inputs::from(self.inputs);
         let spec = self.options.spec();
         refuse_overwrites(&inputs.files, [&self.output])?;
-        let (runs, survey) = inputs.read_with_scan()?;
-        if let Some(survey) = survey {
+        let (runs, scan) = inputs.read_with_scan()?;
+        if let Some(scan) = scan {
             if !runs.is_empty() || self.options != PlotOptions::default() {
                 return Err(usage(
                     "a scan is drawn by itself, as a heat map; drop the other files and flags, or use `busbw report`",
                 ));
             }
-            let evidence = Evidence::of(&survey);
+            let evidence = Evidence::of(&scan);
             let picture = format.render(&HeatMap::new(&evidence, &ScanVerdict::of(&evidence)))?;
             return write(&self.output, &picture).map(|()| Status::Passed);
         }
-        for (_, name) in runs.iter().zip(run_names(&runs)).filter(|(run, _)| run.records.is_empty())
-        {
-            explain(&format!("{name} has no rows, and so no line"));
+        for (run, name) in runs.iter().zip(run_names(&runs)) {
+            if run.records.is_empty() {
+                explain(&format!("{name} has no rows, and so no line"));
+            }
         }
         let series = Series::gather(&runs, spec.merge);
+        let placement = placement_words(spec.placement);
         let curves = Curves::new(&series, spec).with_context(|| {
-            format!("nothing to draw: no row above size 0 was measured {}", spoken(spec.placement))
+            format!("nothing to draw: no row above size 0 was measured {placement}")
         })?;
         write(&self.output, &format.render(&curves)?)?;
         Ok(Status::Passed)

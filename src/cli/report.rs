@@ -7,7 +7,7 @@ use records::gate::{Gate, GateSpec};
 use records::inputs::Inputs;
 use records::scan::evidence::Evidence;
 use records::scan::verdict::ScanVerdict;
-use records::verdict::decide;
+use records::verdict::Outcome;
 
 use super::check::announce;
 use super::gate::GateOptions;
@@ -51,45 +51,42 @@ impl ReportArgs {
             Err(error) => &report::render_failure(&format!("{error:#}")),
         };
         write(&self.output, page.as_bytes())?;
-        let (_, lines, status) = judged?;
-        announce(&lines, status)
+        let (_, lines, outcomes) = judged?;
+        announce(&lines, outcomes)
     }
 }
 
-/// The page, the verdict in words, and its status.
+/// The page, the verdict in words, and its outcomes.
 fn judge(
     inputs: &Inputs,
     gate: &GateSpec,
     options: &PlotOptions,
-) -> Result<(String, Vec<String>, Status)> {
+) -> Result<(String, Vec<String>, Vec<Outcome>)> {
     let (runs, results) = match inputs.read_with_scan() {
         Ok((runs, results)) => (Ok(runs), results),
         Err(error) => (Err(error), None),
     };
     let evidence = results.as_ref().map(Evidence::of);
     let scan = evidence.as_ref().map(|evidence| (evidence, ScanVerdict::of(evidence)));
-    if let Some((evidence, verdict)) = &scan
-        && runs.as_ref().is_ok_and(Vec::is_empty)
-    {
+    let scan = scan.as_ref().map(|(evidence, verdict)| (*evidence, verdict));
+    let mut lines = Vec::new();
+    let mut outcomes = Vec::new();
+    let page = if let (Some((evidence, verdict)), Ok([])) = (scan, runs.as_deref()) {
         if !gate.is_empty() || *options != PlotOptions::default() {
             return Err(usage(
                 "gates and plot flags apply to runs, and this is a scan; drop them, or add a run's file",
             ));
         }
-        return Ok((
-            report::render_scan(evidence, verdict)?,
-            verdict.lines(),
-            decide(verdict.outcomes()),
-        ));
-    }
-    let (runs, gated) = Gate::prepare(gate, inputs.collective.as_deref())?.judge_saved(runs)?;
-    let scan = scan.as_ref().map(|(evidence, verdict)| (*evidence, verdict));
-    let page = report::render(&runs, &gated, options.spec(), scan)?;
-    let mut lines = gated.lines();
-    let mut outcomes: Vec<_> = gated.outcomes().collect();
+        report::render_scan(evidence, verdict)?
+    } else {
+        let (runs, gated) = Gate::prepare(gate, inputs.collective.as_deref())?.judge_saved(runs)?;
+        lines.extend(gated.lines());
+        outcomes.extend(gated.outcomes());
+        report::render(&runs, &gated, options.spec(), scan)?
+    };
     if let Some((_, verdict)) = scan {
         lines.extend(verdict.lines());
         outcomes.extend(verdict.outcomes());
     }
-    Ok((page, lines, decide(outcomes)))
+    Ok((page, lines, outcomes))
 }

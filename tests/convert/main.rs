@@ -7,7 +7,7 @@ mod log_endings;
 mod log_rows;
 
 use itertools::Itertools;
-use records::formats::{Reading, parse_runs};
+use records::formats::{ReadContext, parse_runs};
 use records::record::{End, Run};
 
 /// One run, three ways. Later releases must go on reading these files as they are.
@@ -17,7 +17,7 @@ const JSON: &str = include_str!("../fixtures/version3.json");
 
 /// The runs and the warnings, or the error.
 fn read_as(text: &str, collective: Option<&str>) -> Result<(Vec<Run>, String), String> {
-    let mut reading = Reading::new("file", collective);
+    let mut reading = ReadContext::new("file", collective);
     let runs = parse_runs(text, &mut reading).map_err(|error| format!("{error:#}"))?;
     Ok((runs, reading.warnings().join("\n")))
 }

@@ -19,7 +19,7 @@ fn repeats(run: &Run, noise: f64) -> [Run; 5] {
 fn single_runs_give_changes_and_claim_no_certainty() {
     compare(&[healthy()], &[healthy_but(|run| scale_speed(last(run), 0.8))], "")
         .is(0, "8G in place 34379.74 42974.67 437.25 349.80 -20.0%\n")
-        .says("62 figures: 62 not repeated")
+        .says("62 results: 62 not repeated")
         .says("Worst: -20.0% (all_reduce 8G float sum, in place)");
 }
 
@@ -32,14 +32,14 @@ fn repeats_tell_a_change_from_noise() {
     });
     compare(&repeats(&healthy(), 0.01), &repeats(&new, 0.01), "")
         .is(0, "-20.0% -24.5% to -15.2% slower")
-        .says("62 figures: 1 slower, 1 faster, 60 within noise")
+        .says("62 results: 1 slower, 1 faster, 60 within noise")
         .says("Repeats: 5 old, 5 new");
 }
 
 #[test]
 fn a_loss_too_small_for_any_row_shows_in_the_whole_sweep() {
     compare(&repeats(&healthy(), 0.01), &repeats(&at_speed(healthy(), 0.96), 0.01), "")
-        .is(0, "62 figures: 62 within noise\n1 whole sweep: 1 slower");
+        .is(0, "62 results: 62 within noise\n1 whole sweep: 1 slower");
 }
 
 #[test]

@@ -1,13 +1,14 @@
 //! Gates, comparisons, plots and reports, on made-up runs.
 
-mod baseline;
 mod browser;
+mod check;
+mod command;
 mod compare;
+#[path = "../../records/tests/gates/desk.rs"]
 mod desk;
-mod limits;
 mod noise;
 mod outputs;
 mod plot;
 mod report;
-mod rule_file;
+#[path = "../../records/tests/gates/runs.rs"]
 mod runs;

@@ -54,9 +54,10 @@ impl Experiment {
                 |truth, count| Vec::from_iter((0..count).map(|_| self.launch(truth, &mut rng)));
             let (old, new) = (side(&old_truth, self.repeats.0), side(new_truth, self.repeats.1));
             let comparison = Comparison::of(&old, &new);
-            let rows = Vec::from_iter(comparison.rows().map(|row| row.change.reading()));
-            let changed = rows.iter().filter(|reading| **reading != Significance::Noise).count();
-            let overall = comparison.sweeps[0].overall.reading();
+            let rows = Vec::from_iter(comparison.rows().map(|row| row.change.significance()));
+            let changed =
+                rows.iter().filter(|significance| **significance != Significance::Noise).count();
+            let overall = comparison.sweeps[0].overall.significance();
             rates.any_change += share(changed > 0 || overall != Significance::Noise);
             rates.rows_changed += share(true) * changed as f64 / rows.len() as f64;
             rates.last_row_slower += share(rows.last() == Some(&Significance::Slower));

@@ -59,7 +59,7 @@ fn one_run_is_a_curve_in_each_panel_with_units_on_the_axes() {
 }
 
 #[test]
-fn heights_follow_the_figures() {
+fn heights_follow_the_results() {
     let mut run = sweep("all_reduce", 8, [M, 2 * M, 4 * M]);
     for (record, power) in run.records.iter_mut().zip([0, 0, 1, 0, 2, 0]) {
         (record.busbw_gb_s, record.time_us) = (3f64.powi(power), Some(10f64.powi(power)));

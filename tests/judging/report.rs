@@ -21,7 +21,7 @@ fn assert_in(page: &str, section: &str, words: &str) {
 }
 
 #[test]
-fn the_page_has_the_verdict_the_landmarks_the_set_up_and_the_figures() {
+fn the_page_has_the_verdict_the_landmarks_the_set_up_and_the_results() {
     let page = page(&[healthy()], "--min-busbw 400@8G", 0);
     assert_in(&page, "verdict", "Gate passed: 3 checks");
     // Half the peak is reached at 20 us x 250 GB/s = 5 MB.

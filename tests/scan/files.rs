@@ -7,32 +7,31 @@ use records::scan::results::ScanResults;
 use tempfile::TempDir;
 
 use crate::launch::{Outcome, command};
-use crate::simulated;
 
 const SAVED: &str = include_str!("../fixtures/scan1.csv");
 
-struct Folder(TempDir);
+pub struct Folder(TempDir);
 
 impl Folder {
-    fn holding(scan: &str) -> Self {
+    pub fn holding(scan: &str) -> Self {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("scan.csv"), scan).unwrap();
         Self(folder)
     }
 
-    fn run(&self, words: &str) -> Outcome {
+    pub fn run(&self, words: &str) -> Outcome {
         Outcome::of(command(&format!("busbw {words}")).current_dir(&self.0))
     }
 
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 }
 
-fn csv_of(survey: &ScanResults) -> String {
+pub fn csv_of(results: &ScanResults) -> String {
     let mut bytes = Vec::new();
     let mut writer = ScanWriter::new(&mut bytes);
-    writer.tests(survey, &survey.tests).and_then(|()| writer.end(survey)).unwrap();
+    writer.tests(results, &results.tests).and_then(|()| writer.end(results)).unwrap();
     drop(writer);
     String::from_utf8(bytes).unwrap()
 }
@@ -59,7 +58,7 @@ fn format_1_is_still_read_and_written() {
 }
 
 #[test]
-fn noise_blames_nobody_and_keeps_a_fabric_from_passing() {
+fn noise_blames_nobody_and_keeps_gpus_from_passing() {
     let overloaded = include_str!("../fixtures/scan1-overloaded.csv");
     for (backend, code) in [(",host,", 0), (",nccl,", 4)] {
         let folder = Folder::holding(&overloaded.replace(",host,", backend));
@@ -79,20 +78,6 @@ fn a_spreadsheets_copy_reads_like_the_original() {
         lines.join("\r\n").replace(";0.", ";0,").replace("false", "FALSE")
     );
     Folder::holding(&copy).run("report scan.csv -o page.html").exits(4).prints(&original.stdout);
-}
-
-#[test]
-fn a_scan_that_lost_lines_does_not_pass() {
-    let whole = csv_of(&simulated::scan(simulated::nodes(8), false, 0, |_, _| 400.0));
-    Folder::holding(&whole).run("report scan.csv -o page.html").exits(0);
-    for lost in [5, whole.lines().count() - 1] {
-        let mut lines: Vec<_> = whole.lines().collect();
-        lines.remove(lost);
-        Folder::holding(&lines.join("\n"))
-            .run("report scan.csv -o page.html")
-            .exits(4)
-            .prints("cut off");
-    }
 }
 
 #[test]
@@ -121,21 +106,10 @@ fn a_failed_scan_fails_a_report_whose_runs_passed() {
 
 #[test]
 fn host_names_stay_text() {
-    let mut survey = read(SAVED).unwrap();
-    survey.units[4].host = "=1+<b>".into();
-    let folder = Folder::holding(&csv_of(&survey));
+    let mut results = read(SAVED).unwrap();
+    results.units[4].host = "=1+<b>".into();
+    let folder = Folder::holding(&csv_of(&results));
     assert!(!folder.read("scan.csv").contains(",=1"));
     folder.run("report scan.csv -o page.html").prints("exclude: =1+<b>");
     assert!(!folder.read("page.html").contains("<b>"));
-}
-
-#[test]
-fn the_map_of_4096_nodes_is_small_and_names_the_faulty() {
-    let folder = Folder::holding(&csv_of(&simulated::large_faulty_fleet(2)));
-    folder.run("plot scan.csv -o map.svg").exits(0);
-    let map = folder.read("map.svg");
-    let picture = roxmltree::Document::parse(&map).unwrap();
-    let says = |words| picture.descendants().any(|node| node.text().map(str::trim) == Some(words));
-    assert!(says("gpu2500") && says("SLOW link gpu1000 – gpu3095"));
-    assert!(map.len() < 1 << 20);
 }

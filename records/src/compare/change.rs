@@ -32,7 +32,7 @@ impl Change {
         Self { estimate: gain.exp_m1(), interval }
     }
 
-    pub fn reading(self) -> Significance {
+    pub fn significance(self) -> Significance {
         match self.interval {
             None => Significance::Unknown,
             Some((_, high)) if high < 0.0 => Significance::Slower,
@@ -83,6 +83,6 @@ mod tests {
     #[test]
     fn a_last_digit_is_no_change() {
         let (old, new) = ([5.01f64.ln(); 3], [5.02f64.ln(); 3]);
-        assert_eq!(Change::between(&old, &new, 0.05).reading(), Significance::Noise);
+        assert_eq!(Change::between(&old, &new, 0.05).significance(), Significance::Noise);
     }
 }

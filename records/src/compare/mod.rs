@@ -10,9 +10,8 @@ use itertools::Itertools;
 use statrs::statistics::Statistics;
 
 pub use self::change::{Change, Significance};
-use crate::gate::soundness;
 use crate::gate::tally::{CaseStats, PlacedCase};
-use crate::gate::verdict::GateFinding;
+use crate::gate::{GateFinding, validity};
 use crate::record::Run;
 
 /// The chance that noise alone is called a change anywhere in a comparison. Half is shared out
@@ -58,7 +57,7 @@ impl Side {
             [cycles] => cycles.clone(),
             _ => launches.iter().filter_map(merged).collect(),
         };
-        let log_times = repeats.iter().map(|figures| Some(figures.time_us.mean()?.ln()));
+        let log_times = repeats.iter().map(|stats| Some(stats.time_us.mean()?.ln()));
         Some(Self {
             log_times: log_times.collect::<Option<_>>()?,
             busbw_gb_s: merged(&repeats)?.busbw_gb_s.mean()?,
@@ -80,7 +79,8 @@ fn launches_by_row(runs: &[Run], by_ranks: bool) -> BTreeMap<Key, Vec<Vec<CaseSt
         let cycles =
             run.records.iter().map(|record| (PlacedCase::of(record), CaseStats::of(record)));
         for (row, cycles) in cycles.filter(|(row, _)| row.moves_data()).into_group_map() {
-            rows.entry((run.setup.ranks.filter(|_| by_ranks), row)).or_default().push(cycles);
+            let ranks = if by_ranks { run.setup.ranks } else { None };
+            rows.entry((ranks, row)).or_default().push(cycles);
         }
     }
     rows
@@ -91,7 +91,8 @@ impl Comparison {
         let mixes_ranks = |runs: &[Run]| !runs.iter().map(|run| run.setup.ranks).all_equal();
         let by_ranks = mixes_ranks(old_runs) || mixes_ranks(new_runs);
         let mut new_rows = launches_by_row(new_runs, by_ranks);
-        let (mut shared, mut lacking) = (Vec::new(), Vec::new());
+        let mut shared = Vec::new();
+        let mut lacking = Vec::new();
         for (key, old) in launches_by_row(old_runs, by_ranks) {
             let sides = new_rows.remove(&key).map(|new| Side::of(&old).zip(Side::of(&new)));
             let (ranks, row) = key;
@@ -102,24 +103,23 @@ impl Comparison {
             }
         }
         let row_risk = RISK / 2.0 / shared.len() as f64;
-        let rows = shared.into_iter().map(|(ranks, row, old, new)| {
+        let mut sweeps = Vec::<(String, Vec<RowChange>)>::new();
+        for (ranks, row, old, new) in shared {
+            let name = format!("{}{}", row.case.sweep(), at_ranks(ranks));
             let change = Change::between(&old.log_times, &new.log_times, row_risk);
-            (
-                format!("{}{}", row.case.sweep(), at_ranks(ranks)),
-                RowChange { row, old, new, change },
-            )
-        });
-        let sweeps = rows.chunk_by(|(name, _)| name.clone());
-        let sweeps =
-            sweeps.into_iter().map(|(name, rows)| (name, rows.map(|it| it.1).collect_vec()));
-        let sweeps = sweeps.collect_vec();
+            let row = RowChange { row, old, new, change };
+            match sweeps.last_mut() {
+                Some((last, rows)) if *last == name => rows.push(row),
+                _ => sweeps.push((name, vec![row])),
+            }
+        }
         let sweep_risk = RISK / 2.0 / sweeps.len() as f64;
         let sweeps = sweeps.into_iter().map(|(name, rows)| {
             let (old, new) = (over_rows(&rows, |row| &row.old), over_rows(&rows, |row| &row.new));
             SweepChange { name, overall: Change::between(&old, &new, sweep_risk), rows }
         });
         let mut findings = judgement::setup_findings(old_runs, new_runs);
-        findings.extend([old_runs, new_runs].into_iter().flat_map(soundness::named_flaws));
+        findings.extend([old_runs, new_runs].into_iter().flat_map(validity::named_defects));
         Self { sweeps: sweeps.collect(), lacking, only_new: new_rows.len(), findings }
     }
 
@@ -128,7 +128,7 @@ impl Comparison {
     }
 }
 
-/// One figure for each repeat, since the rows of a launch rise and fall together.
+/// One mean for each repeat, since the rows of a launch rise and fall together.
 fn over_rows(rows: &[RowChange], side: fn(&RowChange) -> &Side) -> Vec<f64> {
     let repeats = rows.iter().map(|row| side(row).log_times.len()).min().unwrap_or(0);
     (0..repeats).map(|repeat| rows.iter().map(|row| side(row).log_times[repeat]).mean()).collect()

@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::{Change, Comparison, RISK, RowChange, Side, Significance};
-use crate::gate::tally::spoken;
+use crate::record::placement_words;
 use crate::text::{counted, printable};
 
 impl fmt::Display for Comparison {
@@ -18,7 +18,7 @@ impl fmt::Display for Comparison {
             for RowChange { row, old, new, change } in &sweep.rows {
                 let cells = [
                     row.case.size.to_string(),
-                    spoken(row.placement),
+                    placement_words(row.placement),
                     format!("{:.2}", old.time_us()),
                     format!("{:.2}", new.time_us()),
                     format!("{:.2}", old.busbw_gb_s),
@@ -42,35 +42,28 @@ impl Comparison {
         let Some((worst, best)) = self.rows().minmax_by(by_change).into_option() else {
             return Ok(());
         };
+        let changes = self.rows().map(|row| row.change);
+        let results = counted(self.rows().count(), "result");
+        writeln!(f, "{results}: {}", count_by_significance(changes))?;
+        let overall = self.sweeps.iter().map(|sweep| sweep.overall);
         writeln!(
             f,
             "{}: {}",
-            counted(self.rows().count(), "figure"),
-            readings(self.rows().map(|row| row.change))
+            counted(self.sweeps.len(), "whole sweep"),
+            count_by_significance(overall)
         )?;
-        let overall = self.sweeps.iter().map(|sweep| sweep.overall);
-        writeln!(f, "{}: {}", counted(self.sweeps.len(), "whole sweep"), readings(overall))?;
-        for (word, row) in [("Worst", worst), ("Best", best)] {
-            writeln!(
-                f,
-                "{word}: {} ({})",
-                percent(row.change.estimate),
-                printable(&row.row.to_string())
-            )?;
+        for (word, RowChange { row, change, .. }) in [("Worst", worst), ("Best", best)] {
+            writeln!(f, "{word}: {} ({})", percent(change.estimate), printable(&row.to_string()))?;
         }
         if self.rows().all(|row| row.change.interval.is_none()) {
             return writeln!(f, "Repeat the runs to tell noise from change.");
         }
         let repeats = |side: fn(&RowChange) -> &Side| {
-            self.rows().map(|row| side(row).log_times.len()).minmax().into_option().map_or_else(
-                String::new,
-                |(least, most)| {
-                    if least == most { least.to_string() } else { format!("{least} to {most}") }
-                },
-            )
+            let counts = self.rows().map(|row| side(row).log_times.len());
+            [counts.clone().min(), counts.max()].into_iter().flatten().dedup().join(" to ")
         };
-        let (old, new, confidence) =
-            (repeats(|row| &row.old), repeats(|row| &row.new), 100.0 - RISK * 100.0);
+        let (old, new) = (repeats(|row| &row.old), repeats(|row| &row.new));
+        let confidence = 100.0 - RISK * 100.0;
         writeln!(
             f,
             "Repeats: {old} old, {new} new. With {confidence}% confidence, all intervals hold at once."
@@ -102,12 +95,13 @@ fn percent(change: f64) -> String {
 
 fn certainty(change: Change) -> String {
     let Some((low, high)) = change.interval else { return String::new() };
-    let mark = if change.reading() == Significance::Noise { "" } else { word(change.reading()) };
+    let mark =
+        if change.significance() == Significance::Noise { "" } else { word(change.significance()) };
     format!("{:>7} to {:7}  {mark}", percent(low), percent(high))
 }
 
-fn word(reading: Significance) -> &'static str {
-    match reading {
+fn word(significance: Significance) -> &'static str {
+    match significance {
         Significance::Slower => "slower",
         Significance::Faster => "faster",
         Significance::Noise => "within noise",
@@ -115,7 +109,11 @@ fn word(reading: Significance) -> &'static str {
     }
 }
 
-fn readings(changes: impl Iterator<Item = Change>) -> String {
-    let readings = changes.map(Change::reading).sorted_by_key(|reading| *reading as u8);
-    readings.dedup_with_count().map(|(count, it)| format!("{count} {}", word(it))).join(", ")
+fn count_by_significance(changes: impl Iterator<Item = Change>) -> String {
+    let count_by_significance =
+        changes.map(Change::significance).sorted_by_key(|significance| *significance as u8);
+    count_by_significance
+        .dedup_with_count()
+        .map(|(count, it)| format!("{count} {}", word(it)))
+        .join(", ")
 }

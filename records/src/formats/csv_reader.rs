@@ -8,7 +8,7 @@ use fnv::FnvHashMap;
 use itertools::Itertools;
 use jiff::Timestamp;
 
-use super::Reading;
+use super::ReadContext;
 use super::cells::read_text;
 use super::csv_writer::{COLUMNS, FORMAT_VERSION};
 use super::field::{self, quoted};
@@ -49,7 +49,7 @@ fn column_named(cell: &str) -> Option<&'static str> {
     COLUMNS.into_iter().find(|column| column.eq_ignore_ascii_case(&name))
 }
 
-pub fn read(text: &str, header: Header, reading: &mut Reading) -> Result<Vec<Run>> {
+pub fn read(text: &str, header: Header, context: &mut ReadContext) -> Result<Vec<Run>> {
     let mut rows = csv::ReaderBuilder::new()
         .delimiter(header.delimiter)
         .has_headers(false)
@@ -63,14 +63,14 @@ pub fn read(text: &str, header: Header, reading: &mut Reading) -> Result<Vec<Run
     }
     ensure!(!reader.runs.is_empty(), "it has a header and no rows: the run measured nothing");
     reader.close_part();
-    if let Some(date) = reader.spelling.unreadable_date {
-        reading.warn(format!("left out measured_at, which a spreadsheet rewrote as {date}"));
+    if let Some(date) = reader.locale.unreadable_date {
+        context.warn(format!("left out measured_at, which a spreadsheet rewrote as {date}"));
     }
     let setups = reader.runs.iter().map(|run| &run.setup).unique();
     for id in setups.map(|setup| &setup.run_id).duplicates().filter(|id| !id.is_empty()) {
-        reading.warn(format!("the rows of run {} differ in set-up, which splits it", quoted(id)));
+        context.warn(format!("the rows of run {} differ in set-up, which splits it", quoted(id)));
     }
-    let finish = |run: Rows| reading.run(run.setup, run.records, run.end.unwrap_or(End::CutOff));
+    let finish = |run: Rows| context.run(run.setup, run.records, run.end.unwrap_or(End::CutOff));
     Ok(reader.runs.into_iter().map(finish).collect())
 }
 
@@ -91,7 +91,7 @@ struct Rows {
 struct Reader {
     columns: FnvHashMap<&'static str, usize>,
     width: usize,
-    spelling: Spelling,
+    locale: Locale,
     /// Rows may be sorted, so a run is all rows that share a set-up.
     run_of_setup: HashMap<Setup, usize>,
     runs: Vec<Rows>,
@@ -119,7 +119,7 @@ impl Reader {
         let run = &mut self.runs[index];
         let end = row.optional("run_end", |text| named(text, End::ALL, End::name))?;
         if end.is_none() || row.has_record() {
-            run.records.push(row.record(&mut self.spelling)?);
+            run.records.push(row.record(&mut self.locale)?);
         }
         if end.is_some() && matches!(run.end, None | Some(End::Complete)) {
             run.end = end;
@@ -137,7 +137,7 @@ impl Reader {
         for index in self.ended.drain(..) {
             self.run_of_setup.remove(&self.runs[index].setup);
         }
-        self.spelling.decimal_mark = None;
+        self.locale.decimal_mark = None;
     }
 
     fn header(&mut self, cells: &StringRecord) -> Result<()> {
@@ -223,7 +223,7 @@ impl CsvRow<'_> {
         RECORD_COLUMNS.iter().any(|column| !self.cell(column).is_empty())
     }
 
-    fn record(&self, spelling: &mut Spelling) -> Result<Record> {
+    fn record(&self, locale: &mut Locale) -> Result<Record> {
         let case = Case {
             collective: self.text("collective").context("collective is empty")?.into(),
             datatype: self.parse("type", field::datatype)?,
@@ -237,15 +237,17 @@ impl CsvRow<'_> {
         Ok(Record {
             case,
             placement: self.parse("placement", |t| named(t, Placement::BOTH, Placement::name))?,
-            time_us: self.optional("time_us", |text| spelling.figure(text))?,
-            cpu_time_us: self.optional("cpu_time_us", |text| spelling.figure(text))?,
-            algbw_gb_s: self.parse("algbw_gb_s", |text| spelling.figure(text))?,
-            busbw_gb_s: self.parse("busbw_gb_s", |text| spelling.figure(text))?,
+            time_us: self.optional("time_us", |text| locale.decimal(text))?,
+            cpu_time_us: self.optional("cpu_time_us", |text| locale.decimal(text))?,
+            algbw_gb_s: self.parse("algbw_gb_s", |text| locale.decimal(text))?,
+            busbw_gb_s: self.parse("busbw_gb_s", |text| locale.decimal(text))?,
             wrong: self.optional("wrong", whole)?,
-            measured_at: spelling.date(self.cell("measured_at")),
+            measured_at: locale.date(self.cell("measured_at")),
             // A spreadsheet leaves a list alone, but takes a single time for a number.
             rank_times_us: self.parse("rank_times_us", |text| {
-                text.split_whitespace().map(|time| field::figure(&time.replace(',', "."))).collect()
+                text.split_whitespace()
+                    .map(|time| field::time_or_rate(&time.replace(',', ".")))
+                    .collect()
             })?,
         })
     }
@@ -281,14 +283,14 @@ fn whole<T: std::str::FromStr>(text: &str) -> Result<T> {
 
 /// What a spreadsheet's locale did to the file.
 #[derive(Default)]
-struct Spelling {
+struct Locale {
     decimal_mark: Option<char>,
     unreadable_date: Option<String>,
 }
 
-impl Spelling {
+impl Locale {
     /// One mark throughout is a decimal mark. With two, either could separate thousands.
-    fn figure(&mut self, text: &str) -> Result<f64> {
+    fn decimal(&mut self, text: &str) -> Result<f64> {
         let marks = text.chars().filter(|c| matches!(c, '.' | ','));
         let is_plain = match marks.at_most_one() {
             Ok(mark) => mark.is_none_or(|mark| mark == *self.decimal_mark.get_or_insert(mark)),
@@ -296,11 +298,11 @@ impl Spelling {
         };
         ensure!(
             is_plain,
-            "{} has a thousands separator, or another decimal mark than the figures before it; \
+            "{} has a thousands separator, or another decimal mark than the numbers before it; \
              save the numbers without separators",
             quoted(text)
         );
-        field::figure(&text.replace(',', "."))
+        field::time_or_rate(&text.replace(',', "."))
     }
 
     /// No verdict rests on a date, so one that could mean two days is left out.

@@ -23,25 +23,24 @@ pub fn root(text: &str) -> Result<Option<u32>> {
     text.parse().map(Some).ok().with_context(|| format!("{} is not a root", quoted(text)))
 }
 
-/// A time or a rate.
-pub fn figure(text: &str) -> Result<f64> {
-    let value = text.parse().ok().filter(|&value| is_figure(value));
+pub fn time_or_rate(text: &str) -> Result<f64> {
+    let value = text.parse().ok().filter(|&value| is_time_or_rate(value));
     value.with_context(|| format!("{} is not a time or a rate", quoted(text)))
 }
 
 /// Infinity would pass any gate.
-pub fn is_figure(value: f64) -> bool {
+pub fn is_time_or_rate(value: f64) -> bool {
     value.is_finite() && value >= 0.0
 }
 
 /// No bytes in no time print as `nan`.
 pub fn rate(value: f64, size: Bytes) -> Option<f64> {
-    if value.is_nan() && size.0 == 0 { Some(0.0) } else { is_figure(value).then_some(value) }
+    if value.is_nan() && size.0 == 0 { Some(0.0) } else { is_time_or_rate(value).then_some(value) }
 }
 
 /// nccl-tests prints the number of wrong elements as a float.
 pub fn wrong_count(value: f64) -> Option<u64> {
-    (is_figure(value) && value.fract() == 0.0).then_some(value as u64)
+    (is_time_or_rate(value) && value.fract() == 0.0).then_some(value as u64)
 }
 
 /// Spells a version code, which has had a digit more since 2.9.

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
-use super::{Reading, csv_reader, json_reader, log_reader};
+use super::{ReadContext, csv_reader, json_reader, log_reader};
 use crate::failure::{explain, usage};
 use crate::record::Run;
 use crate::units::Bytes;
@@ -25,9 +25,9 @@ pub fn read_runs(path: &Path, collective: Option<&str>) -> Result<Vec<Run>> {
 
 pub fn runs_in(text: &str, path: &Path, collective: Option<&str>) -> Result<Vec<Run>> {
     let source = name_of(path);
-    let mut reading = Reading::new(&source, collective);
-    let runs = parse_runs(text, &mut reading).with_context(|| source.clone())?;
-    reading.warnings().iter().for_each(|warning| explain(&format!("{source}: {warning}")));
+    let mut context = ReadContext::new(&source, collective);
+    let runs = parse_runs(text, &mut context).with_context(|| source.clone())?;
+    context.warnings().iter().for_each(|warning| explain(&format!("{source}: {warning}")));
     Ok(runs)
 }
 
@@ -38,30 +38,30 @@ pub fn is_scan(text: &str) -> bool {
 }
 
 /// Tells the format by the content.
-pub fn parse_runs(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
+pub fn parse_runs(text: &str, context: &mut ReadContext) -> Result<Vec<Run>> {
     ensure!(!text.trim_start().is_empty(), "it is empty; did the benchmark start?");
     ensure!(
         !is_scan(text),
         "it holds a scan, which has pairs and no sizes; `busbw report` and `busbw plot` read it"
     );
     if json_reader::is_json(text) {
-        return json_reader::read(text, reading);
+        return json_reader::read(text, context);
     }
     // Neither reader may skip the other's results as a title or as noise.
     let mixed = "it has CSV or JSON results after other text; pass each as a file of its own";
     if let Some(header) = csv_reader::find_header(text) {
         ensure!(
-            log_reader::read(&text[..header.offset], reading).is_ok_and(|runs| runs.is_empty()),
+            log_reader::read(&text[..header.offset], context).is_ok_and(|runs| runs.is_empty()),
             mixed
         );
-        return csv_reader::read(text, header, reading);
+        return csv_reader::read(text, header, context);
     }
     let signs = ["algbw_gb_s,busbw_gb_s", "\"aggregated_iterations\":"];
     ensure!(
         signs.iter().all(|sign| memmem::find(text.as_bytes(), sign.as_bytes()).is_none()),
         mixed
     );
-    let runs = log_reader::read(text, reading)?;
+    let runs = log_reader::read(text, context)?;
     ensure!(!runs.is_empty(), "found no results; expected a log of a *_perf run, its CSV or JSON");
     Ok(runs)
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::devices::{self, Device};
 use super::ending::Ending;
-use super::{Reading, field};
+use super::{ReadContext, field};
 use crate::record::{Case, Placement, Record, Run, Setup};
 use crate::units::Bytes;
 
@@ -20,9 +20,9 @@ pub fn is_json(text: &str) -> bool {
 }
 
 /// Files may be joined.
-pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
-    let reports = serde_json::Deserializer::from_str(text).into_iter::<JsonRun>();
-    reports.map(|report| Ok(report.map_err(with_remedy)?.into_run(reading))).collect()
+pub fn read(text: &str, context: &mut ReadContext) -> Result<Vec<Run>> {
+    let runs = serde_json::Deserializer::from_str(text).into_iter::<JsonRun>();
+    runs.map(|run| Ok(run.map_err(with_remedy)?.into_run(context))).collect()
 }
 
 fn with_remedy(error: serde_json::Error) -> anyhow::Error {
@@ -86,18 +86,19 @@ struct OutOfBounds {
 }
 
 impl JsonRun {
-    fn into_run(self, reading: &mut Reading) -> Run {
-        let (setup, mut ending) = (self.setup(), self.ending());
+    fn into_run(self, context: &mut ReadContext) -> Run {
+        let setup = self.setup();
+        let mut ending = self.ending();
         ending.is_whole &= self.results.iter().all(|row| row.has_in_place);
         let mut records = Vec::new();
         for (name, rows) in &self.results.into_iter().chunk_by(|row| row.experiment.clone()) {
             let start = records.len();
             records.extend(rows.flat_map(|row| row.records));
             let program = name.as_deref().or(self.args.first().map(String::as_str));
-            reading.name_collective(program, &mut records[start..]);
+            context.name_collective(program, &mut records[start..]);
         }
         let end = ending.end(&records);
-        reading.run(setup, records, end)
+        context.run(setup, records, end)
     }
 
     fn variable(&self, name: &str) -> Option<String> {
@@ -111,7 +112,7 @@ impl JsonRun {
     }
 
     fn setup(&self) -> Setup {
-        let own = |name| self.variable(name).filter(|_| self.is_ours());
+        let own = |name| if self.is_ours() { self.variable(name) } else { None };
         let listed = self.config.as_ref().map(Config::setup).unwrap_or_default();
         let uses_gpus =
             own("BUSBW_BACKEND").is_none_or(|backend| backend == "nccl" || backend == "rccl");
@@ -221,8 +222,8 @@ impl TryFrom<RawRow> for JsonRow {
             count: raw.count,
         };
         let halves = Placement::BOTH.into_iter().zip([&raw.out_of_place, &raw.in_place]);
-        let records = halves
-            .filter_map(|(placement, figures)| Some(figures.as_ref()?.record(&case, placement)));
+        let records =
+            halves.filter_map(|(placement, half)| Some(half.as_ref()?.record(&case, placement)));
         Ok(Self {
             records: records.try_collect()?,
             has_in_place: raw.in_place.is_some(),
@@ -235,9 +236,10 @@ impl JsonPlacement {
     fn record(&self, case: &Case, placement: Placement) -> Result<Record> {
         ensure!(self.time.is_some() || self.cpu_time.is_some(), "a result has no time");
         let time = |key, time: &Option<Number>| {
-            let check = |value| field::is_figure(value).then_some(value);
+            let check = |value| field::is_time_or_rate(value).then_some(value);
             time.as_ref().map(|time| time.read(key, check)).transpose()
         };
+        let wrong = |count: &Number| count.read("nwrong", field::wrong_count);
         let rate = |value| field::rate(value, case.size);
         Ok(Record {
             case: case.clone(),
@@ -246,11 +248,7 @@ impl JsonPlacement {
             cpu_time_us: time("cpu_time", &self.cpu_time)?,
             algbw_gb_s: self.alg_bw.read("alg_bw", rate)?,
             busbw_gb_s: self.bus_bw.read("bus_bw", rate)?,
-            wrong: self
-                .nwrong
-                .as_ref()
-                .map(|n| n.read("nwrong", field::wrong_count))
-                .transpose()?,
+            wrong: self.nwrong.as_ref().map(wrong).transpose()?,
             measured_at: None,
             rank_times_us: Vec::new(),
         })

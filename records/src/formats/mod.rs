@@ -1,6 +1,7 @@
 //! The files that hold records.
 
 pub(crate) mod cells;
+mod context;
 mod csv_reader;
 pub mod csv_writer;
 pub mod destination;
@@ -11,9 +12,8 @@ mod input;
 mod json_reader;
 mod log_reader;
 pub mod overlap;
-mod reading;
 
+pub use context::ReadContext;
 pub(crate) use csv_reader::find_header;
 pub(crate) use input::{SCAN_VERSION_COLUMN, is_scan, name_of, runs_in};
 pub use input::{STANDARD_INPUT, parse_runs, read_runs, read_text};
-pub use reading::Reading;

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::quantity::Tolerance;
-use super::soundness;
 use super::tally::{PlacedCase, Tally};
 use super::verdict::GateFinding;
+use super::{slowdown, validity};
 use crate::formats;
 use crate::record::{Run, Setup};
 use crate::text::counted;
@@ -35,20 +35,17 @@ impl Baseline {
         let mut baseline = Self { tolerance, by_ranks: BTreeMap::new() };
         for path in paths {
             for run in formats::read_runs(path, collective).context("--baseline")? {
-                baseline.add(&run).map_err(|why| {
-                    anyhow::anyhow!(
-                        "{} cannot be a baseline: {why}; name a sound run",
-                        path.display()
-                    )
-                })?;
+                if let Err(why) = baseline.add(&run) {
+                    bail!("{} cannot be a baseline: {why}; name a healthy run", path.display());
+                }
             }
         }
         Ok(baseline)
     }
 
     fn add(&mut self, run: &Run) -> Result<()> {
-        if let Some(flaw) = soundness::flaws(run).first() {
-            bail!("{}", flaw.found);
+        if let Some(defect) = validity::defects(run).first() {
+            bail!("{}", defect.found);
         }
         let ranks = run.setup.ranks.context("it does not state its rank count")?;
         let reference = self.by_ranks.entry(ranks).or_insert_with(|| Reference {
@@ -69,35 +66,31 @@ impl Baseline {
         Ok(())
     }
 
-    fn rule(&self) -> String {
-        format!("at most {} slower than the baseline", self.tolerance)
-    }
-
     pub fn judge(&mut self, setup: &Setup, tally: &Tally) -> Vec<GateFinding> {
-        let (rule, known) = (self.rule(), self.by_ranks.keys().join(" or "));
+        let rule = format!("at most {} slower than the baseline", self.tolerance);
+        let missed = |found| GateFinding::new(Outcome::Missed, &rule, found);
         let Some(reference) = setup.ranks.and_then(|ranks| self.by_ranks.get_mut(&ranks)) else {
             let ranks = setup.ranks.map_or("not stated".into(), |ranks| ranks.to_string());
-            let found = format!("the rank count is {ranks}, and the baseline's is {known}");
-            return vec![GateFinding::new(Outcome::Missed, rule, found)];
+            let known = self.by_ranks.keys().join(" or ");
+            return vec![missed(format!(
+                "the rank count is {ranks}, and the baseline's is {known}"
+            ))];
         };
-        let rows = tally.rows.iter().filter(|(row, _)| row.moves_data());
-        let (shared, extra): (Vec<_>, Vec<_>) =
-            rows.partition(|(row, _)| reference.time_us(row).is_some());
-        let times = shared.iter().filter_map(|&(row, figures)| {
-            Some(Times { row, old_us: reference.time_us(row)?, new_us: figures.time_us.mean() })
-        });
-        let mut findings = vec![judge_speed(times.collect(), self.tolerance, rule)];
-        let mut notes = soundness::differences(&reference.setup, setup);
-        if !shared.is_empty() {
+        let mut notes = validity::differences(&reference.setup, setup);
+        let mut findings = Vec::new();
+        if let Some(speed) = reference.judge_speed(&rule, self.tolerance, tally) {
+            findings.push(speed);
             let absent = reference.absent_from(tally);
             reference.awaited.retain(|row| !tally.rows.contains_key(row) && !absent.contains(row));
             findings.extend(missing(absent.iter().map(|row| format!("missing: {row}"))));
-            if !extra.is_empty() {
-                notes.push(format!("{} beyond it went unjudged", counted(extra.len(), "figure")));
+            let is_extra = |row: &&PlacedCase| row.moves_data() && reference.time_us(row).is_none();
+            if let extra @ 1.. = tally.rows.keys().filter(is_extra).count() {
+                notes.push(format!("{} beyond it went unjudged", counted(extra, "result")));
             }
+        } else {
+            findings.push(missed("the run and the baseline share no case".into()));
         }
-        findings
-            .extend(notes.iter().map(|note| GateFinding::new(Outcome::Noted, "baseline", note)));
+        findings.extend(notes.iter().map(|it| GateFinding::new(Outcome::Noted, "baseline", it)));
         findings
     }
 
@@ -115,6 +108,19 @@ impl Reference {
         self.tally.rows.get(row)?.time_us.mean()
     }
 
+    fn judge_speed(&self, rule: &str, tolerance: Tolerance, tally: &Tally) -> Option<GateFinding> {
+        let rows = tally.rows.iter().filter(|(row, _)| row.moves_data());
+        let changes = rows.filter_map(|(row, stats)| {
+            let (old_us, new_us) = (self.time_us(row)?, stats.time_us.mean());
+            // Without a time, all of the speed counts as lost.
+            Some((new_us.map_or(-1.0, |new_us| old_us / new_us - 1.0), (row, old_us, new_us)))
+        });
+        slowdown::judge(rule, tolerance, changes, |change, (row, old_us, new_us)| {
+            let Some(new_us) = new_us else { return format!("no time ({row})") };
+            format!("{:+.2}%, {new_us:.2} us against {old_us:.2} us ({row})", change * 100.0)
+        })
+    }
+
     /// What a run lacks of the sweep that it comes closest to.
     fn absent_from(&self, tally: &Tally) -> BTreeSet<PlacedCase> {
         let is_absent = |row: &&PlacedCase| !tally.rows.contains_key(row);
@@ -125,43 +131,5 @@ impl Reference {
 }
 
 fn missing(rows: impl Iterator<Item = String>) -> Option<GateFinding> {
-    let rows = rows.collect_vec();
-    (!rows.is_empty())
-        .then(|| GateFinding::listing(Outcome::Missed, "every case of the baseline", rows))
-}
-
-struct Times<'a> {
-    row: &'a PlacedCase,
-    old_us: f64,
-    new_us: Option<f64>,
-}
-
-impl Times<'_> {
-    /// In speed; without a time, all of it counts as lost.
-    fn change(&self) -> f64 {
-        self.new_us.map_or(-1.0, |new_us| self.old_us / new_us - 1.0)
-    }
-
-    fn describe(&self) -> String {
-        let (row, old_us, percent) = (self.row, self.old_us, self.change() * 100.0);
-        match self.new_us {
-            Some(new_us) => {
-                format!("{percent:+.2}%, {new_us:.2} us against {old_us:.2} us ({row})")
-            }
-            None => format!("no time ({row})"),
-        }
-    }
-}
-
-fn judge_speed(mut times: Vec<Times>, tolerance: Tolerance, rule: String) -> GateFinding {
-    times.sort_by(|a, b| a.change().total_cmp(&b.change()));
-    let misses = times.iter().filter(|times| !tolerance.allows(times.change()));
-    let misses = misses.map(Times::describe).collect_vec();
-    match times.first() {
-        None => GateFinding::new(Outcome::Missed, rule, "the run and the baseline share no case"),
-        Some(worst) if misses.is_empty() => {
-            GateFinding::new(Outcome::Passed, rule, format!("at worst {}", worst.describe()))
-        }
-        Some(_) => GateFinding::listing(Outcome::Missed, rule, misses),
-    }
+    GateFinding::listing(Outcome::Missed, "every case of the baseline", rows)
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::tally::Tally;
 use super::{Gate, GateSpec};
 use crate::failure::{Failure, Status};
 use crate::record::{End, Record, Setup};
@@ -46,6 +47,7 @@ pub struct LiveVerdict {
 pub struct LiveJudge {
     gate: Gate,
     setup: Setup,
+    tally: Tally,
     table: Totals,
     run: Totals,
     /// How the last table to miss `NCCL_TESTS_MIN_BW` missed it.
@@ -62,12 +64,19 @@ impl LiveJudge {
     ) -> Result<Self> {
         let totals = Totals { min_bw, ..Totals::default() };
         let gate = Gate::prepare(spec, collective)?;
-        Ok(Self { gate, setup, table: totals, run: totals, low_average: None })
+        Ok(Self {
+            gate,
+            setup,
+            tally: Tally::default(),
+            table: totals,
+            run: totals,
+            low_average: None,
+        })
     }
 
     /// `failed_checks` counts the threads that found wrong data.
     pub fn observe(&mut self, record: &Record, failed_checks: u64) {
-        self.gate.observe(record);
+        self.tally.extend(std::slice::from_ref(record));
         for totals in [&mut self.table, &mut self.run] {
             totals.records += 1;
             totals.failed_checks += failed_checks;
@@ -91,7 +100,7 @@ impl LiveJudge {
     /// Gives the verdict, and whether the gate's JUnit and Markdown files could be written.
     pub fn end_run(mut self, cut_short: Option<Failure>) -> (LiveVerdict, Result<()>) {
         let end = cut_short.as_ref().map_or(End::Complete, |failure| failure.status.end());
-        self.gate.end_run(&self.setup, end);
+        self.gate.judge_run("", &self.setup, &self.tally, end);
         let (gated, pages_written) = self.gate.conclude();
 
         let mut outcomes: Vec<_> = gated.outcomes().collect();

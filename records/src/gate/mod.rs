@@ -8,10 +8,11 @@ pub mod quantity;
 mod rule;
 mod rule_file;
 mod sizes;
-pub mod soundness;
+pub(crate) mod slowdown;
 mod spec;
 pub mod tally;
-pub mod verdict;
+pub(crate) mod validity;
+mod verdict;
 
 use std::fs::File;
 use std::io::Write;
@@ -26,12 +27,11 @@ pub use self::rule::Rule;
 use self::rule_file::RuleFile;
 pub use self::spec::GateSpec;
 use self::tally::Tally;
-use self::verdict::GateFinding;
-pub use self::verdict::GateVerdict;
+pub use self::verdict::{GateFinding, GateVerdict};
 use crate::failure::usage;
 use crate::formats::destination::create_keeping_old;
 use crate::formats::overlap::refuse_overwrites;
-use crate::record::{End, Record, Run, Setup};
+use crate::record::{End, Run, Setup, run_names};
 use crate::text::counted;
 use crate::verdict::Outcome;
 
@@ -43,7 +43,6 @@ pub struct Gate {
     require_checked_data: bool,
     baseline: Option<Baseline>,
     pages: Vec<Page>,
-    current: Tally,
     findings: Vec<GateFinding>,
 }
 
@@ -67,11 +66,8 @@ impl Gate {
         let renderers = [junit::render, markdown::render];
         for (path, render) in [&spec.junit, &spec.markdown].into_iter().zip(renderers) {
             if let Some(path) = path {
-                gate.pages.push(Page {
-                    path: path.clone(),
-                    file: create_keeping_old(path)?,
-                    render,
-                });
+                let file = create_keeping_old(path)?;
+                gate.pages.push(Page { path: path.clone(), file, render });
             }
         }
         gate.rules.extend(spec.rules.iter().cloned());
@@ -87,15 +83,6 @@ impl Gate {
         Ok(gate)
     }
 
-    pub fn observe(&mut self, record: &Record) {
-        self.current.add(record);
-    }
-
-    /// Judges the records since the last call, by themselves.
-    pub fn end_run(&mut self, setup: &Setup, end: End) {
-        self.end_named_run("", setup, end);
-    }
-
     /// Judges runs from files, each by itself. If they could not be read, the pages say why.
     pub fn judge_saved(mut self, runs: Result<Vec<Run>>) -> Result<(Vec<Run>, GateVerdict)> {
         let runs = match runs {
@@ -108,8 +95,7 @@ impl Gate {
             }
         };
         for (run, name) in runs.iter().zip(run_names(&runs)) {
-            self.current.extend(&run.records);
-            self.end_named_run(&name, &run.setup, run.end);
+            self.judge_run(&name, &run.setup, &Tally::of(&run.records), run.end);
         }
         let (verdict, pages_written) = self.conclude();
         pages_written.map(|()| (runs, verdict))
@@ -119,21 +105,20 @@ impl Gate {
         !self.rules.is_empty() || self.baseline.is_some()
     }
 
-    fn end_named_run(&mut self, name: &str, setup: &Setup, end: End) {
-        let tally = std::mem::take(&mut self.current);
+    fn judge_run(&mut self, name: &str, setup: &Setup, tally: &Tally, end: End) {
         let mut findings = Vec::new();
         for collective in tally.rows.keys().map(|row| &row.case.collective).dedup() {
-            findings.extend(self.apply_rules(collective, setup, &tally));
+            findings.extend(self.apply_rules(collective, setup, tally));
         }
-        findings.push(soundness::completeness(&tally, end));
+        findings.push(validity::completeness(tally, end));
         if !tally.rows.is_empty() {
-            findings.push(soundness::data(&tally, self.require_checked_data));
-            findings.extend(self.baseline.iter_mut().flat_map(|it| it.judge(setup, &tally)));
+            findings.push(validity::data(tally, self.require_checked_data));
+            findings.extend(self.baseline.iter_mut().flat_map(|it| it.judge(setup, tally)));
         }
         if self.has_rules() {
-            findings.extend(soundness::honesty(setup));
+            findings.extend(validity::injected_faults(setup));
             if setup.shared_device == Some(true) {
-                let found = "ranks shared a GPU, so these figures say nothing of a fabric";
+                let found = "ranks shared a GPU, so these results do not measure the interconnect";
                 findings.push(GateFinding::new(Outcome::Noted, "set-up", found));
             }
         }
@@ -159,20 +144,16 @@ impl Gate {
                 setup.nodes.map(|nodes| counted(nodes as usize, "node")),
                 setup.device.clone(),
             ];
-            findings.push(GateFinding::new(
-                if was_meant { Outcome::Missed } else { Outcome::Noted },
-                "a rule for the run",
-                format!("none is for {}", facts.iter().flatten().join(", ")),
-            ));
+            let outcome = if was_meant { Outcome::Missed } else { Outcome::Noted };
+            let found = format!("none is for {}", facts.iter().flatten().join(", "));
+            findings.push(GateFinding::new(outcome, "a rule for the run", found));
         }
         findings
     }
 
     /// Gives the verdict, and whether the pages that the spec asked for could be written.
-    pub fn conclude(mut self) -> (GateVerdict, Result<()>) {
-        if !self.current.rows.is_empty() || self.findings.is_empty() {
-            self.end_run(&Setup::default(), End::CutOff);
-        }
+    fn conclude(mut self) -> (GateVerdict, Result<()>) {
+        // A rule that judged no run misses, and so do optional rules if no rule judged any.
         let nothing_applied = !self.applied.contains(&true);
         let idle = self.rules.iter().zip(&self.applied).filter(|(_, applied)| !**applied);
         for (rule, _) in idle.filter(|(rule, _)| !rule.optional || nothing_applied) {
@@ -192,16 +173,4 @@ impl Gate {
         });
         (verdict, written)
     }
-}
-
-/// Each run's file, and its place there if the file has several.
-pub fn run_names(runs: &[Run]) -> Vec<String> {
-    let files = runs.chunk_by(|a, b| a.source == b.source);
-    let names = files.flat_map(|runs| {
-        (1..).zip(runs).map(|(place, run)| match runs.len() {
-            1 => run.source.clone(),
-            _ => format!("{} run {place}", run.source),
-        })
-    });
-    names.collect()
 }

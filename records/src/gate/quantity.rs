@@ -9,7 +9,7 @@ pub enum Limit {
     MaxLatency { us: f64 },
 }
 
-/// Binary fractions must not fail a figure that equals its limit.
+/// Binary fractions must not fail a value that equals its limit.
 const ROUNDING: f64 = 1e-12;
 
 impl Limit {
@@ -20,42 +20,39 @@ impl Limit {
     }
 
     pub fn max_latency(text: &str) -> Result<Self, String> {
-        let units = [
-            ("ns", 1e-3),
-            ("us", 1.0),
-            ("µs", 1.0),
-            ("μs", 1.0),
-            ("ms", 1e3),
-            ("s", 1e6),
-            ("", 1.0),
-        ];
-        (scaled(text, &units).map(|us| Self::MaxLatency { us }))
+        let text_in_ascii = text.replace(['µ', 'μ'], "u");
+        let units = [("ns", 1e-3), ("us", 1.0), ("ms", 1e3), ("s", 1e6), ("", 1.0)];
+        (scaled(&text_in_ascii, &units).map(|us| Self::MaxLatency { us }))
             .ok_or_else(|| format!("`{text}` is not a time above 0, such as 30us or 1.5ms"))
     }
 
-    /// Grows as `figure` gets worse, and passes 0 at the limit.
-    pub fn shortfall(self, figure: f64) -> f64 {
+    pub fn quantity(self) -> &'static str {
+        if matches!(self, Self::MinBusbw { .. }) { "busbw" } else { "time" }
+    }
+
+    /// Grows as `value` gets worse, and passes 0 at the limit.
+    pub fn shortfall(self, value: f64) -> f64 {
         match self {
-            Self::MinBusbw { gb_s } => 1.0 - figure / gb_s,
-            Self::MaxLatency { us } => figure / us - 1.0,
+            Self::MinBusbw { gb_s } => 1.0 - value / gb_s,
+            Self::MaxLatency { us } => value / us - 1.0,
         }
     }
 
-    pub fn allows(self, figure: f64) -> bool {
-        self.shortfall(figure) <= ROUNDING
+    pub fn allows(self, value: f64) -> bool {
+        self.shortfall(value) <= ROUNDING
     }
 
     /// Two decimals, or as many more as it takes for a miss to look like one.
-    pub fn spell(self, figure: f64) -> String {
+    pub fn format_value(self, value: f64) -> String {
         let unit = match self {
             Self::MinBusbw { .. } => "GB/s",
             Self::MaxLatency { .. } => "us",
         };
         let agrees = |text: &String| {
-            text.parse().is_ok_and(|shown| self.allows(shown) == self.allows(figure))
+            text.parse().is_ok_and(|shown| self.allows(shown) == self.allows(value))
         };
-        let mut spellings = (2..12).map(|decimals| format!("{figure:.decimals$}"));
-        format!("{} {unit}", spellings.find(agrees).unwrap_or_else(|| figure.to_string()))
+        let mut roundings = (2..12).map(|decimals| format!("{value:.decimals$}"));
+        format!("{} {unit}", roundings.find(agrees).unwrap_or_else(|| value.to_string()))
     }
 }
 

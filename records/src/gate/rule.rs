@@ -7,9 +7,9 @@ use verifiable::{DataType, Op};
 
 use super::quantity::Limit;
 use super::sizes::Sizes;
-use super::tally::{CaseStats, PlacedCase, Spread, Tally, spoken};
+use super::tally::{CaseStats, PlacedCase, Spread, Tally};
 use super::verdict::GateFinding;
-use crate::record::{Case, Placement, Setup};
+use crate::record::{Case, Placement, Setup, placement_words};
 use crate::text::counted;
 use crate::verdict::Outcome;
 
@@ -84,7 +84,8 @@ impl Rule {
 
     fn from_flag(text: &str, read: fn(&str) -> Result<Limit, String>) -> Result<Self, String> {
         let (limit, sizes) = text.split_once('@').map_or((text, None), |(a, b)| (a, Some(b)));
-        let (limit, sizes) = (read(limit)?, sizes.map(str::parse).transpose()?);
+        let limit = read(limit)?;
+        let sizes = sizes.map(str::parse).transpose()?;
         Ok(Self { limit, sizes, scope: Scope::default(), optional: false })
     }
 
@@ -115,14 +116,16 @@ impl Rule {
     }
 
     fn judge_average(&self, collective: &str, rows: &[(&PlacedCase, &CaseStats)]) -> GateFinding {
-        let all = rows.iter().map(|(_, figures)| self.spread(figures)).reduce(Spread::merged);
+        let all = rows.iter().map(|(_, stats)| self.spread(stats)).reduce(Spread::merged);
         match all.and_then(Spread::mean) {
             Some(mean) => GateFinding::new(
                 Outcome::of(self.limit.allows(mean)),
                 self,
-                format!("{} ({collective})", self.limit.spell(mean)),
+                format!("{} ({collective})", self.limit.format_value(mean)),
             ),
-            None => self.missed(format!("a row of {collective} has no such figure")),
+            None => {
+                self.missed(format!("a row of {collective} has no valid {}", self.limit.quantity()))
+            }
         }
     }
 
@@ -134,7 +137,7 @@ impl Rule {
         rows: &[(&PlacedCase, &CaseStats)],
     ) -> GateFinding {
         let shortfall =
-            |figures| self.worst(figures).map_or(f64::INFINITY, |it| self.limit.shortfall(it));
+            |stats| self.worst(stats).map_or(f64::INFINITY, |it| self.limit.shortfall(it));
         let mut chosen =
             rows.iter().filter(|(row, _)| sizes.select(&row.case, ranks)).collect_vec();
         chosen.sort_by(|a, b| shortfall(b.1).total_cmp(&shortfall(a.1)));
@@ -148,11 +151,11 @@ impl Rule {
             };
             return self.missed(format!("no row matches; {collective} has {swept}"));
         };
-        let is_miss = |figures| !self.worst(figures).is_some_and(|it| self.limit.allows(it));
-        let misses = chosen.iter().filter(|(_, figures)| is_miss(figures));
-        let misses = misses.map(|row| self.describe(row)).collect_vec();
-        if !misses.is_empty() {
-            return GateFinding::listing(Outcome::Missed, self, misses);
+        let is_miss = |stats| !self.worst(stats).is_some_and(|it| self.limit.allows(it));
+        let misses = chosen.iter().filter(|(_, stats)| is_miss(stats));
+        let misses = misses.map(|row| self.describe(row));
+        if let Some(finding) = GateFinding::listing(Outcome::Missed, self, misses) {
+            return finding;
         }
         // Each type, op and root is a sweep of its own, and must hold the sizes by itself.
         let sweeps = cases.chunk_by(|a, b| a.sweep() == b.sweep());
@@ -168,26 +171,26 @@ impl Rule {
         GateFinding::new(Outcome::Passed, self, self.describe(worst))
     }
 
-    fn spread(&self, figures: &CaseStats) -> Spread {
+    fn spread(&self, stats: &CaseStats) -> Spread {
         match self.limit {
-            Limit::MinBusbw { .. } => figures.busbw_gb_s,
-            Limit::MaxLatency { .. } => figures.time_us,
+            Limit::MinBusbw { .. } => stats.busbw_gb_s,
+            Limit::MaxLatency { .. } => stats.time_us,
         }
     }
 
-    fn worst(&self, figures: &CaseStats) -> Option<f64> {
+    fn worst(&self, stats: &CaseStats) -> Option<f64> {
         match self.limit {
-            Limit::MinBusbw { .. } => figures.busbw_gb_s.least(),
-            Limit::MaxLatency { .. } => figures.time_us.most(),
+            Limit::MinBusbw { .. } => stats.busbw_gb_s.least(),
+            Limit::MaxLatency { .. } => stats.time_us.most(),
         }
     }
 
-    fn describe(&self, (row, figures): &(&PlacedCase, &CaseStats)) -> String {
-        match (self.worst(figures), self.spread(figures).count()) {
-            (None, _) => format!("no such figure ({row})"),
-            (Some(figure), 1) => format!("{} ({row})", self.limit.spell(figure)),
-            (Some(figure), repeats) => {
-                format!("{} ({row}, worst of {repeats})", self.limit.spell(figure))
+    fn describe(&self, (row, stats): &(&PlacedCase, &CaseStats)) -> String {
+        match (self.worst(stats), self.spread(stats).count()) {
+            (None, _) => format!("no valid {} ({row})", self.limit.quantity()),
+            (Some(value), 1) => format!("{} ({row})", self.limit.format_value(value)),
+            (Some(value), repeats) => {
+                format!("{} ({row}, worst of {repeats})", self.limit.format_value(value))
             }
         }
     }
@@ -208,7 +211,7 @@ impl fmt::Display for Rule {
             scope.collective.map(String::from),
             scope.datatype.map(|datatype| datatype.name().into()),
             scope.op.map(|op| op.name().into()),
-            scope.placement.map(spoken),
+            scope.placement.map(placement_words),
             scope.ranks.map(|ranks| counted(ranks as usize, "rank")),
             scope.nodes.map(|nodes| counted(nodes as usize, "node")),
             scope.device.clone(),

@@ -73,7 +73,8 @@ impl Entry {
             quantity("max_latency", &self.max_latency, Limit::max_latency)?,
         ];
         ensure!(limits != [None, None], "it has no limit; add min_busbw or max_latency");
-        let (sizes, scope) = (quantity("size", &self.size, str::parse)?, self.scope()?);
+        let sizes = quantity("size", &self.size, str::parse)?;
+        let scope = self.scope()?;
         let rule = |limit| Rule { limit, sizes, scope: scope.clone(), optional: self.optional };
         Ok(limits.into_iter().flatten().map(rule).collect())
     }
@@ -86,21 +87,13 @@ impl Entry {
         let placement = |name: &str| {
             Placement::BOTH.into_iter().find(|known| known.name() == name.replace(['-', ' '], "_"))
         };
+        let types = DataType::ALL.map(DataType::name);
+        let placements = Placement::BOTH.map(Placement::name);
         Ok(Scope {
             collective: named("collective", &self.collective, collective, collectives)?,
-            datatype: named(
-                "type",
-                &self.r#type,
-                DataType::from_name,
-                DataType::ALL.map(DataType::name),
-            )?,
+            datatype: named("type", &self.r#type, DataType::from_name, types)?,
             op: named("op", &self.op, Op::from_name, Op::ALL.map(Op::name))?,
-            placement: named(
-                "placement",
-                &self.placement,
-                placement,
-                Placement::BOTH.map(Placement::name),
-            )?,
+            placement: named("placement", &self.placement, placement, placements)?,
             ranks: self.ranks.map(NonZeroU32::get),
             nodes: self.nodes.map(NonZeroU32::get),
             device: self.device.clone(),

@@ -28,15 +28,11 @@ impl PlacedCase {
 
 impl fmt::Display for PlacedCase {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}, {}", self.case, spoken(self.placement))
+        f.write_str(&self.case.with_placement(self.placement))
     }
 }
 
-pub fn spoken(placement: Placement) -> String {
-    placement.name().replace('_', " ")
-}
-
-/// The repeats of one figure. One that is missing or no number spoils them all.
+/// The repeats of one time or bandwidth. One that is missing or no number spoils them all.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
     count: u64,
@@ -46,9 +42,9 @@ pub struct Spread {
 }
 
 impl Spread {
-    fn of(figure: Option<f64>) -> Self {
-        let figure = figure.unwrap_or(f64::NAN);
-        Self { count: 1, sum: figure, least: figure, most: figure }
+    fn of(value: Option<f64>) -> Self {
+        let value = value.unwrap_or(f64::NAN);
+        Self { count: 1, sum: value, least: value, most: value }
     }
 
     pub fn merged(self, other: Self) -> Self {
@@ -110,18 +106,18 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, record: &Record) {
-        let figures = CaseStats::of(record);
-        self.rows
-            .entry(PlacedCase::of(record))
-            .and_modify(|old| *old = old.merged(figures))
-            .or_insert(figures);
+    pub fn of(records: &[Record]) -> Self {
+        let mut tally = Self::default();
+        tally.extend(records);
+        tally
     }
-}
 
-impl<'a> Extend<&'a Record> for Tally {
-    fn extend<I: IntoIterator<Item = &'a Record>>(&mut self, records: I) {
-        records.into_iter().for_each(|record| self.add(record));
+    pub fn extend(&mut self, records: &[Record]) {
+        for record in records {
+            let stats = CaseStats::of(record);
+            let entry = self.rows.entry(PlacedCase::of(record));
+            entry.and_modify(|old| *old = old.merged(stats)).or_insert(stats);
+        }
     }
 }
 

@@ -16,7 +16,7 @@ pub struct GateFinding {
     pub run: String,
     /// With its limit.
     pub rule: String,
-    /// The deciding figure, or why there is none.
+    /// The deciding result, or why there is none.
     pub found: String,
     /// The other rows that fail, worst first.
     pub others: Vec<String>,
@@ -24,13 +24,19 @@ pub struct GateFinding {
 
 impl GateFinding {
     pub fn new(outcome: Outcome, rule: impl Display, found: impl Display) -> Self {
-        Self::listing(outcome, rule, vec![found.to_string()])
+        let rule = printable(&rule.to_string());
+        let found = printable(&found.to_string());
+        Self { outcome, run: String::new(), rule, found, others: Vec::new() }
     }
 
-    pub fn listing(outcome: Outcome, rule: impl Display, rows: Vec<String>) -> Self {
-        let mut rows = rows.iter().map(|row| printable(row));
-        let (rule, found) = (printable(&rule.to_string()), rows.next().unwrap_or_default());
-        Self { outcome, run: String::new(), rule, found, others: rows.collect() }
+    /// `rows` are the worst first. Nothing, if there are none.
+    pub fn listing(
+        outcome: Outcome,
+        rule: impl Display,
+        mut rows: impl Iterator<Item = String>,
+    ) -> Option<Self> {
+        let first = Self::new(outcome, rule, rows.next()?);
+        Some(Self { others: rows.map(|row| printable(&row)).collect(), ..first })
     }
 
     pub fn of_run(self, run: &str) -> Self {
@@ -41,7 +47,7 @@ impl GateFinding {
         self.outcome.fails()
     }
 
-    /// The deciding figure, and how many more fail.
+    /// The deciding result, and how many more fail.
     pub fn summary(&self) -> String {
         match self.others.len() {
             0 => self.found.clone(),
@@ -109,15 +115,17 @@ impl GateVerdict {
         let runs = shown.iter().map(|finding| &finding.run).unique();
         for run in runs {
             let indent = if run.is_empty() { "" } else { "  " };
-            lines.extend((!run.is_empty()).then(|| format!("{run}:")));
-            lines.extend(shown.iter().filter(|finding| finding.run == *run).map(|finding| {
-                format!(
+            if !run.is_empty() {
+                lines.push(format!("{run}:"));
+            }
+            for it in shown.iter().filter(|finding| finding.run == *run) {
+                lines.push(format!(
                     "{indent}{:5} {}: {}",
-                    finding.outcome.word(),
-                    finding.rule,
-                    finding.summary()
-                )
-            }));
+                    it.outcome.word(),
+                    it.rule,
+                    it.summary()
+                ));
+            }
         }
         if !rest.is_empty() {
             let counts = rest.iter().map(|finding| finding.outcome.word()).dedup_with_count();

@@ -1,225 +1,227 @@
-//! What the tests so far say of each link, and of each unit on each path.
+//! What the tests so far say of each pair, and of each unit on each path.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
 
 use super::fleet_stats::FleetStats;
-use super::results::{Class, Fault, Pair, PairMeasurement, Path, Purpose, ScanResults, Test};
+use super::results::{Fault, Pair, PairClass, PairMeasurement, Path, Purpose, ScanResults, Test};
 
-/// Retests in which the controls were as slow, after which the moment is to blame and not the link.
-const ENOUGH_EXCUSES: u32 = 3;
+/// A slow pair is cleared once this many retests kept up with the controls that ran beside them.
+const RETESTS_TO_CLEAR: u32 = 3;
+/// Noise cannot make wrong data, so fewer retests confirm it than confirm a slow pair.
+const RETESTS_FOR_WRONG_DATA: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    Sound,
-    /// Its data was right, and there is nothing to hold its speed against.
+    Healthy,
+    /// Its data was right, and there is nothing to compare its speed with.
     Unjudged,
-    /// Sound, and so much faster than most that they are in doubt.
-    Outrunning,
+    /// Healthy, and so much faster than most pairs that they are in doubt.
+    FasterThanFleet,
     Failing(Fault),
 }
 
-/// All the tests of one pair that gave figures.
+/// All the finished tests of one pair.
 #[derive(Clone, Debug)]
-pub struct Link {
+pub struct PairHistory {
     pub pair: Pair,
-    pub class: Class,
+    pub class: PairClass,
     pub state: State,
-    pub best: PairMeasurement,
+    pub best_busbw: f64,
     pub tests: u32,
     pub wrong_tests: u32,
     pub retests: u32,
     /// Retests that kept up with the controls beside them.
-    excuses: u32,
+    passed_retests: u32,
     /// It looked slow at first, and later did not.
-    pub is_fluke: bool,
+    pub is_transient: bool,
     is_marginal: bool,
 }
 
-impl Link {
+impl PairHistory {
     pub fn fault(&self) -> Option<Fault> {
         if let State::Failing(fault) = self.state { Some(fault) } else { None }
     }
 }
 
 pub struct Evidence<'a> {
-    pub survey: &'a ScanResults,
-    /// In order of their pairs.
-    pub links: Vec<Link>,
-    pub norms: BTreeMap<Class, FleetStats>,
-    /// Whether each unit was in a test that did not finish.
-    pub is_out: Vec<bool>,
+    pub results: &'a ScanResults,
+    /// In rising order.
+    pub pairs: Vec<PairHistory>,
+    pub fleet: BTreeMap<PairClass, FleetStats>,
+    /// The units that were in a test that did not finish.
+    pub halted: BTreeSet<u32>,
     /// The units that fail on a path with every partner. The rest, if tested there, are trusted.
     pub suspects: BTreeSet<(u32, Path)>,
-    links_of: HashMap<(u32, Path), Vec<usize>>,
-    retests_needed: HashMap<Class, u32>,
+    /// Indices into `pairs`.
+    pairs_of: HashMap<(u32, Path), Vec<usize>>,
+    transients: HashMap<PairClass, usize>,
 }
 
-impl<'a> Evidence<'a> {
-    pub fn of(survey: &'a ScanResults) -> Self {
-        let measured = survey.tests.iter().filter_map(|test| Some((test, test.measured?)));
-        let measured = measured.sorted_by_key(|(test, _)| test.pair).collect_vec();
-        let by_pair = || measured.chunk_by(|a, b| a.0.pair == b.0.pair);
-        // Retests would raise the standard, and so make ever more suspects.
-        let firsts = by_pair().map(|tests| (tests[0].0.pair, tests[0].1));
-        let firsts = firsts.into_group_map_by(|&(pair, _)| survey.class(pair));
-        let controls = measured.iter().filter(|(test, _)| test.purpose == Purpose::Control);
-        let controls = controls.map(|(test, it)| ((test.round, survey.class(test.pair)), *it));
-        let controls = controls.into_group_map();
+type FinishedTest<'a> = (&'a Test, PairMeasurement);
+/// By round and class.
+type Controls = HashMap<(u32, PairClass), Vec<PairMeasurement>>;
 
+impl<'a> Evidence<'a> {
+    pub fn of(results: &'a ScanResults) -> Self {
+        let finished = results.tests.iter().filter_map(|test| Some((test, test.measured?)));
+        let finished = finished.sorted_by_key(|(test, _)| test.pair).collect_vec();
+        let by_pair = finished.chunk_by(|a, b| a.0.pair == b.0.pair);
+
+        // Only a pair's first test sets the limits. Retests would raise them, and so make ever
+        // more suspects.
+        let first_tests = by_pair.clone().map(|tests| (tests[0].0.pair, tests[0].1));
+        let first_tests = first_tests.into_group_map_by(|&(pair, _)| results.class(pair));
         let mut evidence = Self {
-            survey,
-            links: Vec::new(),
-            norms: firsts.iter().map(|(&class, links)| (class, FleetStats::of(links))).collect(),
-            is_out: vec![false; survey.units.len()],
+            results,
+            pairs: Vec::new(),
+            fleet: first_tests.iter().map(|(&class, it)| (class, FleetStats::of(it))).collect(),
+            halted: halted_units(&results.tests).collect(),
             suspects: BTreeSet::new(),
-            links_of: HashMap::new(),
-            retests_needed: HashMap::new(),
+            pairs_of: HashMap::new(),
+            transients: HashMap::new(),
         };
-        evidence.links = by_pair().map(|tests| evidence.weigh(tests, &controls)).collect();
-        let halted = survey.tests.iter().filter(|test| test.halt.is_some());
-        for unit in halted.flat_map(|test| test.pair.units()) {
-            evidence.is_out[unit as usize] = true;
+
+        let controls = finished.iter().filter(|(test, _)| test.purpose == Purpose::Control);
+        let controls = controls.map(|(test, it)| ((test.round, results.class(test.pair)), *it));
+        let controls = controls.into_group_map();
+        for (index, tests) in by_pair.enumerate() {
+            let history = evidence.judge_pair(tests, &controls);
+            for unit in history.pair.units() {
+                evidence.pairs_of.entry((unit, history.class.path)).or_default().push(index);
+            }
+            *evidence.transients.entry(history.class).or_default() += history.is_transient as usize;
+            evidence.pairs.push(history);
         }
-        let links = &evidence.links;
-        let ends = links.iter().enumerate().flat_map(|(index, link)| {
-            link.pair.units().map(move |unit| ((unit, link.class.path), index))
-        });
-        evidence.links_of = ends.into_group_map();
-        // Right data clears a unit of wrong data, but only a good speed clears it of slowness.
-        let always_fails = |own: &[usize]| {
-            let mut own = own.iter().map(|&index| &links[index]);
-            let is_slow = own.clone().any(|link| link.fault() == Some(Fault::Slow));
-            own.all(|link| match link.state {
-                State::Failing(_) => true,
-                State::Unjudged => is_slow,
-                State::Sound | State::Outrunning => is_slow && link.is_marginal,
-            })
-        };
-        let suspects = evidence.links_of.iter().filter(|(_, own)| always_fails(own));
-        evidence.suspects = suspects.map(|(&end, _)| end).collect();
-        let flukes = links.iter().filter(|link| link.is_fluke).counts_by(|link| link.class);
-        for (class, norm) in &evidence.norms {
-            let flukes = flukes.get(class).copied().unwrap_or(0);
-            evidence
-                .retests_needed
-                .insert(*class, norm.retests_needed(flukes, firsts[class].len()));
-        }
+
+        let tested = evidence.pairs_of.keys().copied();
+        evidence.suspects = tested.filter(|&(unit, on)| evidence.always_fails(unit, on)).collect();
         evidence
     }
 
     /// `--min-busbw` is meant for pairs, so a node alone must keep up with its peers too.
-    pub fn limit(&self, class: Class, controls: &[PairMeasurement]) -> Option<f64> {
-        let of_fleet = self.norms[&class].limit(controls);
-        match (self.survey.min_busbw, class.path) {
+    pub fn limit(&self, class: PairClass, controls: &[PairMeasurement]) -> Option<f64> {
+        let of_fleet = self.fleet[&class].limit(controls);
+        match (self.results.min_busbw, class.path) {
             (None, _) => of_fleet,
             (Some(least), Path::Alone) => Some(least.max(of_fleet.unwrap_or(0.0))),
             (least, _) => least,
         }
     }
 
-    fn weigh(
-        &self,
-        tests: &[(&Test, PairMeasurement)],
-        controls: &HashMap<(u32, Class), Vec<PairMeasurement>>,
-    ) -> Link {
-        let (pair, best) = (tests[0].0.pair, best_of(tests));
-        let class = self.survey.class(pair);
+    /// Wrong data in any test fails a pair for good. Speed is judged more kindly, since noise only
+    /// ever slows a test: one test that reaches the limit clears the pair. So do retests that keep
+    /// up with their controls, which show that the whole fleet was slow at the time.
+    fn judge_pair(&self, tests: &[FinishedTest], controls: &Controls) -> PairHistory {
+        let (first, first_measured) = tests[0];
+        let class = self.results.class(first.pair);
+        let fleet = &self.fleet[&class];
+        let limit = self.limit(class, &[]);
         let beside = |test: &Test| controls.get(&(test.round, class)).map_or(&[][..], |it| it);
-        let passes = |figures: &PairMeasurement, controls| {
-            self.limit(class, controls).map(|limit| figures.busbw_gb_s >= limit)
+        let kept_up = |(test, measured): &&FinishedTest| {
+            self.limit(class, beside(test)).is_some_and(|limit| measured.busbw_gb_s >= limit)
         };
+        let outran = |(test, it): &FinishedTest| fleet.is_outrun_by(it.busbw_gb_s, beside(test));
+
+        let best_busbw = tests.iter().map(|(_, it)| it.busbw_gb_s).fold(0.0, f64::max);
+        let wrong_tests = tests.iter().filter(|(_, it)| it.wrong > 0).count() as u32;
         let retests = tests.iter().filter(|(test, _)| test.purpose == Purpose::Retest);
-        let excuses =
-            retests.clone().filter(|(test, figures)| passes(figures, beside(test)) == Some(true));
-        let excuses = excuses.count() as u32;
-        let wrong_tests = tests.iter().filter(|(_, figures)| figures.wrong > 0).count() as u32;
-        let outruns = |(test, figures): &(&Test, PairMeasurement)| {
-            self.norms[&class].is_outrun_by(figures.busbw_gb_s, beside(test))
+        let passed_retests = retests.clone().filter(kept_up).count() as u32;
+        let state = if wrong_tests > 0 {
+            State::Failing(Fault::WrongData)
+        } else if limit.is_none() {
+            State::Unjudged
+        } else if Some(best_busbw) < limit && passed_retests < RETESTS_TO_CLEAR {
+            State::Failing(Fault::Slow)
+        } else if self.results.min_busbw.is_none() && tests.iter().all(outran) {
+            State::FasterThanFleet
+        } else {
+            State::Healthy
         };
-        let has_floor = self.survey.min_busbw.is_some();
-        let state = match passes(&best, &[]) {
-            _ if wrong_tests > 0 => State::Failing(Fault::WrongData),
-            None => State::Unjudged,
-            Some(false) if excuses < ENOUGH_EXCUSES => State::Failing(Fault::Slow),
-            _ if !has_floor && tests.iter().all(outruns) => State::Outrunning,
-            _ => State::Sound,
-        };
-        Link {
-            pair,
+        PairHistory {
+            pair: first.pair,
             class,
             state,
-            best,
+            best_busbw,
             tests: tests.len() as u32,
             wrong_tests,
             retests: retests.count() as u32,
-            excuses,
-            is_fluke: state == State::Sound && passes(&tests[0].1, &[]) == Some(false),
-            is_marginal: (self.limit(class, &[]))
-                .is_some_and(|limit| self.norms[&class].is_marginal(best.busbw_gb_s, limit)),
+            passed_retests,
+            is_transient: state == State::Healthy && Some(first_measured.busbw_gb_s) < limit,
+            is_marginal: limit.is_some_and(|limit| fleet.is_marginal(best_busbw, limit)),
         }
     }
 
-    pub fn links_of(&self, unit: u32, path: Path) -> impl Iterator<Item = &Link> + Clone {
-        self.links_of.get(&(unit, path)).into_iter().flatten().map(|&index| &self.links[index])
+    /// Any pair with right data clears a unit of wrong data. A unit that was slow somewhere needs
+    /// a pair that is clearly fast: one with no limit, or that only just passed, does not do.
+    fn always_fails(&self, unit: u32, path: Path) -> bool {
+        let was_slow = self.pairs_of(unit, path).any(|it| it.fault() == Some(Fault::Slow));
+        self.pairs_of(unit, path).all(|history| match history.state {
+            State::Failing(_) => true,
+            State::Unjudged => was_slow,
+            State::Healthy | State::FasterThanFleet => was_slow && history.is_marginal,
+        })
+    }
+
+    pub fn pairs_of(&self, unit: u32, path: Path) -> impl Iterator<Item = &PairHistory> + Clone {
+        self.pairs_of.get(&(unit, path)).into_iter().flatten().map(|&index| &self.pairs[index])
+    }
+
+    pub fn is_tested(&self, unit: u32, path: Path) -> bool {
+        self.pairs_of.contains_key(&(unit, path))
     }
 
     pub fn is_trusted(&self, unit: u32, path: Path) -> bool {
-        self.links_of.contains_key(&(unit, path)) && !self.suspects.contains(&(unit, path))
+        self.is_tested(unit, path) && !self.suspects.contains(&(unit, path))
     }
 
-    /// A suspect's failures that its partners cannot be blamed for.
-    pub fn charges(&self, unit: u32, path: Path) -> Vec<&Link> {
-        let is_own =
-            |link: &&Link| path == Path::Alone || self.is_trusted(link.pair.other(unit), path);
-        self.links_of(unit, path).filter(|link| link.fault().is_some()).filter(is_own).collect()
+    pub fn trusts_both_units(&self, history: &PairHistory) -> bool {
+        history.pair.units().all(|unit| self.is_trusted(unit, history.class.path))
     }
 
-    /// A unit's links, if all carried wrong data and two partners or more have right data with
-    /// others. That places the fault however slow or noisy those partners are.
-    pub fn corruption_by(&self, unit: u32, path: Path) -> Option<Vec<&Link>> {
-        let links = self.links_of(unit, path);
-        let is_witness = |link: &&Link| {
-            self.links_of(link.pair.other(unit), path).any(|other| other.wrong_tests == 0)
-        };
-        let is_always_wrong = links.clone().all(|link| link.wrong_tests > 0);
-        (is_always_wrong && links.clone().filter(is_witness).count() >= 2).then(|| links.collect())
+    /// Without one, the fleet's median says nothing of what is normal.
+    pub fn has_healthy_majority(&self, path: Path) -> bool {
+        let tested = self.pairs_of.keys().filter(|&&(_, on)| on == path).count();
+        let suspects = self.suspects.iter().filter(|&&(_, on)| on == path).count();
+        suspects == 0 || 2 * suspects < tested
     }
 
-    /// Whether a suspect did badly with two trusted partners, so that no one link explains it.
-    pub fn has_two_witnesses(&self, unit: u32, path: Path) -> bool {
-        let judged = self.links_of(unit, path).filter(|link| link.state != State::Unjudged);
-        judged.filter(|link| self.is_trusted(link.pair.other(unit), path)).count() >= 2
+    /// A unit's failing pairs that its partners cannot be blamed for.
+    pub fn failures(&self, unit: u32, path: Path) -> Vec<&PairHistory> {
+        let failing = self.pairs_of(unit, path).filter(|history| history.fault().is_some());
+        failing
+            .filter(|it| path == Path::Alone || self.is_trusted(it.pair.other(unit), path))
+            .collect()
     }
 
-    /// The links that stand out although both their ends do well with others.
-    pub fn odd_links(&self) -> impl Iterator<Item = &Link> {
-        let stands_out = |link: &&Link| !matches!(link.state, State::Sound | State::Unjudged);
-        let is_own =
-            |link: &&Link| link.pair.units().all(|unit| self.is_trusted(unit, link.class.path));
-        self.links.iter().filter(stands_out).filter(is_own)
+    /// Whether a suspect was judged with two trusted partners, so that no one link explains it.
+    pub fn has_two_trusted_partners(&self, unit: u32, path: Path) -> bool {
+        let judged = self.pairs_of(unit, path).filter(|history| history.state != State::Unjudged);
+        judged.filter(|history| self.is_trusted(history.pair.other(unit), path)).count() >= 2
     }
 
-    /// Whether these links, taken together, have been retested so often that chance is ruled out.
-    pub fn is_confirmed(&self, links: &[&Link]) -> bool {
-        let needed = |link: &&Link| match link.state {
-            State::Failing(Fault::WrongData) => 2,
-            _ => self.retests_needed[&link.class],
-        };
-        let strikes = |link: &&Link| match link.state {
-            State::Failing(Fault::Slow) => link.retests - link.excuses,
-            _ => link.retests,
-        };
-        links
-            .iter()
-            .map(needed)
-            .min()
-            .is_some_and(|needed| links.iter().map(strikes).sum::<u32>() >= needed)
+    /// The pairs that stand out although both their units do well with others.
+    pub fn outliers(&self) -> impl Iterator<Item = &PairHistory> {
+        let stands_out = |it: &&PairHistory| !matches!(it.state, State::Healthy | State::Unjudged);
+        self.pairs.iter().filter(stands_out).filter(|history| self.trusts_both_units(history))
+    }
+
+    /// Whether these pairs, taken together, have been retested so often that chance is ruled out.
+    pub fn is_confirmed(&self, pairs: &[&PairHistory]) -> bool {
+        let needed = pairs.iter().map(|history| match history.state {
+            State::Failing(Fault::WrongData) => RETESTS_FOR_WRONG_DATA,
+            _ => self.fleet[&history.class].retests_needed(self.transients[&history.class]),
+        });
+        let confirming = pairs.iter().map(|history| match history.state {
+            State::Failing(Fault::Slow) => history.retests - history.passed_retests,
+            _ => history.retests,
+        });
+        needed.min().is_some_and(|needed| confirming.sum::<u32>() >= needed)
     }
 }
 
-fn best_of(tests: &[(&Test, PairMeasurement)]) -> PairMeasurement {
-    let figures = tests.iter().map(|(_, figures)| *figures);
-    figures.max_by(|a, b| a.busbw_gb_s.total_cmp(&b.busbw_gb_s)).expect("a link has a test")
+/// The units of the tests that did not finish.
+pub fn halted_units(tests: &[Test]) -> impl Iterator<Item = u32> {
+    tests.iter().filter(|test| test.halt.is_some()).flat_map(|test| test.pair.units())
 }

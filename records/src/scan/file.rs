@@ -68,9 +68,9 @@ impl<W: Write> ScanWriter<W> {
         Self { out, pending: Cells(HEADER.into()) }
     }
 
-    pub fn tests(&mut self, survey: &ScanResults, tests: &[Test]) -> Result<()> {
+    pub fn tests(&mut self, results: &ScanResults, tests: &[Test]) -> Result<()> {
         for Test { round, pair, purpose, measured, halt } in tests {
-            let (a, b) = (survey.unit(pair.0), survey.unit(pair.1));
+            let (a, b) = (results.unit(pair.0), results.unit(pair.1));
             let halt = halt.as_deref();
             let line = &mut self.pending;
             line.integer(Some(*round)).word(purpose.name());
@@ -80,23 +80,23 @@ impl<W: Write> ScanWriter<W> {
             line.text(halt.map(|it| it.fault.name())).integer(halt.and_then(|it| it.late));
             line.text(halt.map(|it| &*it.detail));
             line.integer(Some(a.ranks)).integer(Some(b.ranks)).integer(a.device).integer(b.device);
-            self.end_line(survey, None, "");
+            self.end_line(results, None, "");
         }
         self.write()
     }
 
-    pub fn end(&mut self, survey: &ScanResults) -> Result<()> {
+    pub fn end(&mut self, results: &ScanResults) -> Result<()> {
         self.pending.empty(TEST_CELLS);
-        self.end_line(survey, Some(survey.tests.len()), survey.end.name());
+        self.end_line(results, Some(results.tests.len()), results.end.name());
         self.write()
     }
 
     /// From `unit` to `scan_end`.
-    fn end_line(&mut self, survey: &ScanResults, tests: Option<usize>, end: &str) {
-        let setup = &survey.setup;
+    fn end_line(&mut self, results: &ScanResults, tests: Option<usize>, end: &str) {
+        let setup = &results.setup;
         let line = &mut self.pending;
-        line.word(survey.kind.noun()).integer(Some(survey.count()));
-        line.text(&*survey.case).decimal(survey.min_busbw);
+        line.word(results.kind.noun()).integer(Some(results.count()));
+        line.text(&*results.case).decimal(results.min_busbw);
         line.text(setup.backend.as_deref()).text(setup.library_version.as_deref());
         line.text(setup.device.as_deref()).truth(Some(setup.shared_device == Some(true)));
         line.text(&*setup.injected).text(&*setup.run_id);
@@ -110,7 +110,7 @@ impl<W: Write> ScanWriter<W> {
     }
 }
 
-fn figure(cell: &str) -> Result<Option<f64>> {
+fn time_or_rate(cell: &str) -> Result<Option<f64>> {
     let parse = || {
         let value =
             cell.replace(',', ".").parse().ok().filter(|it: &f64| it.is_finite() && *it > 0.0);
@@ -137,10 +137,16 @@ impl ScanRow {
         };
         let unknown = |unit| Unit { host: format!("#{unit}"), ..Unit::default() };
         let units = (0..self.units).map(unknown).collect();
-        Ok(ScanResults::new(setup, self.unit, plain(&self.case), figure(&self.min_busbw)?, units))
+        Ok(ScanResults::new(
+            setup,
+            self.unit,
+            plain(&self.case),
+            time_or_rate(&self.min_busbw)?,
+            units,
+        ))
     }
 
-    fn add_test(&self, survey: &mut ScanResults) -> Result<()> {
+    fn add_test(&self, results: &mut ScanResults) -> Result<()> {
         let (Some(round), Some(purpose), Some(a), Some(b)) =
             (self.round, self.purpose, self.a, self.b)
         else {
@@ -151,33 +157,29 @@ impl ScanRow {
             (b, &self.b_host, self.b_ranks, self.b_device),
         ];
         for (unit, host, ranks, device) in ends {
-            let known = survey
-                .units
-                .get_mut(unit as usize)
-                .with_context(|| format!("there is no unit {unit}"))?;
-            *known = Unit {
-                host: plain(host),
-                ranks: ranks.context("a rank count is missing")?,
-                device,
-            };
+            let known = results.units.get_mut(unit as usize);
+            let known = known.with_context(|| format!("there is no unit {unit}"))?;
+            let ranks = ranks.context("a rank count is missing")?;
+            *known = Unit { host: plain(host), ranks, device };
         }
         ensure!(self.late.is_none_or(|late| late == a || late == b), "late must be a or b");
         let halt = self
             .halt
             .map(|fault| Box::new(Halt { fault, late: self.late, detail: plain(&self.detail) }));
-        let measured = match (
-            figure(&self.busbw_gb_s)?,
-            figure(&self.time_us)?,
-            figure(&self.median_us)?,
-            self.wrong,
-        ) {
+        let busbw = time_or_rate(&self.busbw_gb_s)?;
+        let time = time_or_rate(&self.time_us)?;
+        let median = time_or_rate(&self.median_us)?;
+        let measured = match (busbw, time, median, self.wrong) {
             (Some(busbw_gb_s), Some(time_us), Some(median_us), Some(wrong)) => {
                 Some(PairMeasurement { busbw_gb_s, time_us, median_us, wrong })
             }
             _ => None,
         };
-        ensure!(measured.is_some() || halt.is_some(), "a test that finished needs all its figures");
-        survey.tests.push(Test { round, pair: Pair::of(a, b), purpose, measured, halt });
+        ensure!(
+            measured.is_some() || halt.is_some(),
+            "a test that finished needs busbw_gb_s, time_us, median_us and wrong"
+        );
+        results.tests.push(Test { round, pair: Pair::of(a, b), purpose, measured, halt });
         Ok(())
     }
 }
@@ -190,7 +192,8 @@ pub fn read(text: &str) -> Result<ScanResults> {
     let names = rows.headers()?.clone();
     let version =
         names.iter().position(|name| name == SCAN_VERSION_COLUMN).context("it is no scan")?;
-    let (mut survey, mut stated) = (None, None);
+    let mut results = None;
+    let mut stated_tests = None;
     for (line, cells) in (2..).zip(rows.records()) {
         let cells = cells?;
         let mut add = || -> Result<()> {
@@ -202,26 +205,27 @@ pub fn read(text: &str) -> Result<ScanResults> {
                 &cells[version]
             );
             let row: ScanRow = cells.deserialize(Some(&names))?;
-            let survey: &mut ScanResults = match &mut survey {
-                Some(survey) => survey,
+            let results: &mut ScanResults = match &mut results {
+                Some(results) => results,
                 none => none.insert(row.begin()?),
             };
-            ensure!(plain(&row.run_id) == survey.setup.run_id, several);
+            ensure!(plain(&row.run_id) == results.setup.run_id, several);
             if row.scan_end.is_empty() {
-                return row.add_test(survey);
+                return row.add_test(results);
             }
             let end = End::ALL.into_iter().find(|end| end.name() == row.scan_end);
-            (survey.end, stated) = (end.context("scan_end is not known")?, row.tests);
+            results.end = end.context("scan_end is not known")?;
+            stated_tests = row.tests;
             Ok(())
         };
         if cells.iter().any(|cell| !cell.is_empty()) {
             add().with_context(|| format!("row {line}"))?;
         }
     }
-    let mut survey = survey.context("it has a header and no rows: the scan measured nothing")?;
-    survey.tests.sort_by_key(|test| test.round);
-    if stated != Some(survey.tests.len()) {
-        survey.end = End::CutOff;
+    let mut results = results.context("it has a header and no rows: the scan measured nothing")?;
+    results.tests.sort_by_key(|test| test.round);
+    if stated_tests != Some(results.tests.len()) {
+        results.end = End::CutOff;
     }
-    Ok(survey)
+    Ok(results)
 }

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::record::{End, Setup};
 use crate::text::printable;
+use crate::units::rank_list;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UnitKind {
     /// All the ranks of a host
@@ -54,7 +55,7 @@ impl Pair {
     }
 }
 
-/// Which hardware a test goes through. A unit can be sound on one path and faulty on another.
+/// Which hardware a test goes through. A unit can be healthy on one path and faulty on another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Path {
     Alone,
@@ -62,20 +63,24 @@ pub enum Path {
     AcrossNodes,
 }
 
+impl Path {
+    pub const ALL: [Self; 3] = [Self::Alone, Self::InsideNode, Self::AcrossNodes];
+}
+
 /// Only tests of one class can be expected to be equally fast.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Class {
+pub struct PairClass {
     pub path: Path,
     /// The rank counts of the two units, the lower first.
     pub ranks: (u32, u32),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Purpose {
     Screen,
     Retest,
-    /// A sound pair that runs beside retests, to show what the moment allows.
+    /// A healthy pair that runs beside retests, to show how fast the fleet is at that time.
     Control,
 }
 
@@ -94,7 +99,7 @@ impl Purpose {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PairMeasurement {
-    /// Of the best iteration but for the luckiest eighth. Each lasts as long as its slowest rank.
+    /// Of the third-fastest iteration of 20. An iteration lasts as long as its slowest rank.
     pub busbw_gb_s: f64,
     pub time_us: f64,
     pub median_us: f64,
@@ -103,13 +108,13 @@ pub struct PairMeasurement {
 
 impl PairMeasurement {
     /// Of the median iteration.
-    pub fn usual_busbw(&self) -> f64 {
+    pub fn median_busbw(&self) -> f64 {
         self.busbw_gb_s * self.time_us / self.median_us
     }
 }
 
 /// The gravest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
     WrongData,
@@ -119,6 +124,17 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// As in a verdict.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::WrongData => "WRONG",
+            Self::Hung => "HUNG",
+            Self::Error => "ERROR",
+            Self::Slow => "SLOW",
+        }
+    }
+
+    /// As in a file.
     pub fn name(self) -> &'static str {
         match self {
             Self::WrongData => "wrong_data",
@@ -193,14 +209,14 @@ impl ScanResults {
         self.tests.last().map_or(0, |test| test.round)
     }
 
-    pub fn class(&self, pair: Pair) -> Class {
+    pub fn class(&self, pair: Pair) -> PairClass {
         let (a, b) = (self.unit(pair.0), self.unit(pair.1));
         let path = match (pair.is_alone(), a.host == b.host) {
             (true, _) => Path::Alone,
             (_, true) => Path::InsideNode,
             _ => Path::AcrossNodes,
         };
-        Class { path, ranks: (a.ranks.min(b.ranks), a.ranks.max(b.ranks)) }
+        PairClass { path, ranks: (a.ranks.min(b.ranks), a.ranks.max(b.ranks)) }
     }
 
     pub fn units_by_host(&self) -> HashMap<&str, Vec<u32>> {
@@ -223,25 +239,21 @@ impl ScanResults {
         })
     }
 
-    pub fn name_pair(&self, pair: Pair) -> String {
-        pair.units().map(|unit| self.name(unit)).join(" and ")
-    }
-
-    /// Stays short however many there are.
-    pub fn name_all(&self, units: &[u32]) -> String {
+    /// Stays short however many there are, and is nothing if there are none.
+    pub fn name_all(&self, units: impl Iterator<Item = u32>) -> Option<String> {
         const MOST_NAMED: usize = 8;
-        if self.kind == UnitKind::Rank {
-            return crate::units::rank_list(units.iter().copied());
-        }
+        let units = units.sorted().dedup().collect_vec();
         let named = units.iter().take(MOST_NAMED).map(|&unit| self.label(unit)).join(", ");
-        match units.len() {
+        Some(match units.len() {
+            0 => return None,
+            _ if self.kind == UnitKind::Rank => rank_list(units),
             1 => format!("node {named}"),
-            ..=MOST_NAMED => format!("nodes {named}"),
+            2..=MOST_NAMED => format!("nodes {named}"),
             all => format!("nodes {named} and {} more", all - MOST_NAMED),
-        }
+        })
     }
 
-    pub fn describe(&self, class: Class) -> String {
+    pub fn describe(&self, class: PairClass) -> String {
         match (class.path, self.kind, class.ranks) {
             (Path::Alone, _, (ranks, _)) => format!("nodes of {ranks} ranks alone"),
             (Path::InsideNode, ..) => "pairs inside a node".into(),

@@ -1,4 +1,4 @@
-//! Axes whose ticks fall on figures that people use.
+//! Axes whose ticks fall on round numbers.
 
 use std::ops::Range;
 

@@ -2,33 +2,33 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
-use records::gate::tally::{CaseStats, Spread, spoken};
+use records::gate::tally::{CaseStats, Spread};
+use records::record::placement_words;
 use records::units::Bytes;
 
 use super::axis::Axis;
 use super::series::{Names, Series};
-use super::style::{self, FAINT_INK, GRID, INK, fitted, font};
-use super::{Figure, PlotSpec};
+use super::style::{self, FAINT_INK, GRID, INK, draw_fitted, font};
+use super::{Area, Canvas, Figure, PlotSpec};
 
 const WIDTH: u32 = 2200;
 const MARGIN: u32 = 40;
 const HEADING_HEIGHT: u32 = 140;
 const PANEL_HEIGHT: u32 = 860;
-const KEY_HEIGHT: u32 = 44;
-/// The room that a key's line and mark take before its label.
+const LEGEND_ROW: u32 = 44;
+/// The room that a line and its mark take before their label in the legend.
 const SAMPLE_WIDTH: u32 = 76;
 const TEXT: u32 = 30;
 /// Beyond this, colours and marks repeat.
-const MOST_KEYS: usize = 60;
+const MOST_LABELS: usize = 60;
 const MOST_MARKS: usize = 48;
 
 pub struct Curves<'a> {
     series: Vec<&'a Series>,
     names: Names,
-    options: PlotSpec,
+    spec: PlotSpec,
     sizes: Axis,
 }
 
@@ -41,53 +41,45 @@ struct Point {
 
 impl<'a> Curves<'a> {
     /// Nothing, if no series has a row above size 0 in the chosen placement.
-    pub fn new(series: impl IntoIterator<Item = &'a Series>, options: PlotSpec) -> Option<Self> {
+    pub fn new(series: impl IntoIterator<Item = &'a Series>, spec: PlotSpec) -> Option<Self> {
         let series = series.into_iter().collect_vec();
-        let points = series.iter().flat_map(|series| series.points(options.placement));
+        let points = series.iter().flat_map(|series| series.points(spec.placement));
         let (least, most) = points.map(|(size, _)| size.0 as f64).minmax().into_option()?;
-        Some(Self { names: Names::of(&series), series, options, sizes: Axis::bytes(least, most) })
+        Some(Self { names: Names::of(&series), series, spec, sizes: Axis::bytes(least, most) })
     }
 
     pub fn title(&self) -> String {
         let collective = self.names.collective.as_deref().unwrap_or("Collectives");
-        format!("{collective}, {}", spoken(self.options.placement))
+        format!("{collective}, {}", placement_words(self.spec.placement))
     }
 
-    fn lines(&self, figure: fn(&CaseStats) -> Spread) -> Vec<Vec<Point>> {
-        let point = |(size, figures): (Bytes, &CaseStats)| {
-            let spread = figure(figures);
+    fn lines(&self, quantity: fn(&CaseStats) -> Spread) -> Vec<Vec<Point>> {
+        let point = |(size, stats): (Bytes, &CaseStats)| {
+            let spread = quantity(stats);
             let (mean, least, most) = (spread.mean()?, spread.least()?, spread.most()?);
             Some(Point { size: size.0 as f64, mean, least, most })
         };
         let line =
-            |series: &&Series| series.points(self.options.placement).filter_map(point).collect();
+            |series: &&Series| series.points(self.spec.placement).filter_map(point).collect();
         self.series.iter().map(line).collect()
     }
 
-    fn draw_heading<B: DrawingBackend<ErrorType: 'static>>(
-        &self,
-        area: &DrawingArea<B, Shift>,
-    ) -> Result<()> {
-        let mut points =
-            self.series.iter().flat_map(|series| series.points(self.options.placement));
-        let has_repeats = points.any(|(_, figures)| figures.busbw_gb_s.count() > 1);
+    fn draw_heading(&self, area: &Area<impl Canvas>) -> Result<()> {
+        let mut points = self.series.iter().flat_map(|series| series.points(self.spec.placement));
+        let has_repeats = points.any(|(_, stats)| stats.busbw_gb_s.count() > 1);
         let band = if has_repeats { "Lines are means, and bands span the repeats." } else { "" };
         let room = WIDTH - 2 * MARGIN;
-        let title = fitted(&self.title(), &font(44), room - style::width(band, &font(TEXT)));
-        area.draw_text(&title, &font(44).color(&INK), (MARGIN as i32, 36))?;
+        let title_room = room - style::width(band, &font(TEXT));
+        draw_fitted(area, &self.title(), &font(44).color(&INK), title_room, (MARGIN as i32, 36))?;
         let faint = font(TEXT).color(&FAINT_INK);
-        area.draw_text(
-            &fitted(&self.names.shared, &font(TEXT), room),
-            &faint,
-            (MARGIN as i32, 94),
-        )?;
+        draw_fitted(area, &self.names.shared, &faint, room, (MARGIN as i32, 94))?;
         let right = faint.pos(Pos::new(HPos::Right, VPos::Top));
         Ok(area.draw_text(band, &right, ((WIDTH - MARGIN) as i32, 46))?)
     }
 
-    fn draw_panel<B: DrawingBackend<ErrorType: 'static>>(
+    fn draw_panel(
         &self,
-        area: &DrawingArea<B, Shift>,
+        area: &Area<impl Canvas>,
         caption: &str,
         mut lines: Vec<Vec<Point>>,
         axis: fn(f64, f64) -> Axis,
@@ -135,37 +127,32 @@ impl<'a> Curves<'a> {
         Ok(())
     }
 
-    fn key_columns(&self) -> usize {
+    fn legend_columns(&self) -> usize {
         let widths = self.names.labels.iter().map(|label| style::width(label, &font(TEXT)));
         let widest = widths.max().unwrap_or(0) + SAMPLE_WIDTH + MARGIN;
         ((WIDTH - 2 * MARGIN) / widest).clamp(1, 6) as usize
     }
 
-    fn key_rows(&self) -> usize {
-        self.series.len().min(MOST_KEYS + 1).div_ceil(self.key_columns())
+    fn legend_rows(&self) -> usize {
+        self.series.len().min(MOST_LABELS + 1).div_ceil(self.legend_columns())
     }
 
-    fn draw_keys<B: DrawingBackend<ErrorType: 'static>>(
-        &self,
-        area: &DrawingArea<B, Shift>,
-    ) -> Result<()> {
-        let (rows, column_width) =
-            (self.key_rows(), (WIDTH - 2 * MARGIN) / self.key_columns() as u32);
+    fn draw_legend(&self, area: &Area<impl Canvas>) -> Result<()> {
+        let rows = self.legend_rows();
+        let column_width = (WIDTH - 2 * MARGIN) / self.legend_columns() as u32;
         let text = font(TEXT).color(&INK).pos(Pos::new(HPos::Left, VPos::Center));
-        for (index, label) in self.names.labels.iter().enumerate().take(MOST_KEYS + 1) {
+        for (index, label) in self.names.labels.iter().enumerate().take(MOST_LABELS + 1) {
             let x = (MARGIN + (index / rows) as u32 * column_width) as i32;
-            let y = ((index % rows) as u32 * KEY_HEIGHT + MARGIN) as i32;
-            if index == MOST_KEYS {
+            let y = ((index % rows) as u32 * LEGEND_ROW + MARGIN) as i32;
+            if index == MOST_LABELS {
                 area.draw_text(&format!("and {} more", self.series.len() - index), &text, (x, y))?;
                 break;
             }
-            area.draw(&PathElement::new(
-                [(x, y), (x + 60, y)],
-                style::colour(index).stroke_width(4),
-            ))?;
+            let stroke = style::colour(index).stroke_width(4);
+            area.draw(&PathElement::new([(x, y), (x + 60, y)], stroke))?;
             area.draw(&style::mark(index, (x + 30, y)))?;
-            let label = fitted(label, &font(TEXT), column_width - SAMPLE_WIDTH);
-            area.draw_text(&label, &text, (x + SAMPLE_WIDTH as i32, y))?;
+            let room = column_width - SAMPLE_WIDTH;
+            draw_fitted(area, label, &text, room, (x + SAMPLE_WIDTH as i32, y))?;
         }
         Ok(())
     }
@@ -173,27 +160,19 @@ impl<'a> Curves<'a> {
 
 impl Figure for Curves<'_> {
     fn size(&self) -> (u32, u32) {
-        (WIDTH, HEADING_HEIGHT + PANEL_HEIGHT + self.key_rows() as u32 * KEY_HEIGHT + MARGIN)
+        (WIDTH, HEADING_HEIGHT + PANEL_HEIGHT + self.legend_rows() as u32 * LEGEND_ROW + MARGIN)
     }
 
-    fn draw<B: DrawingBackend<ErrorType: 'static>>(
-        &self,
-        area: &DrawingArea<B, Shift>,
-    ) -> Result<()> {
+    fn draw(&self, area: &Area<impl Canvas>) -> Result<()> {
         let (heading, rest) = area.split_vertically(HEADING_HEIGHT);
-        let (panels, keys) = rest.split_vertically(PANEL_HEIGHT);
+        let (panels, legend) = rest.split_vertically(PANEL_HEIGHT);
         let (left, right) = panels.split_horizontally(WIDTH / 2);
         self.draw_heading(&heading)?;
-        let busbw = self.lines(|figures| figures.busbw_gb_s);
+        let busbw = self.lines(|stats| stats.busbw_gb_s);
         let axis =
-            if self.options.log_busbw { Axis::decades } else { |_, most| Axis::from_zero(most) };
+            if self.spec.log_busbw { Axis::decades } else { |_, most| Axis::from_zero(most) };
         self.draw_panel(&left, "Bus bandwidth (GB/s)", busbw, axis)?;
-        self.draw_panel(
-            &right,
-            "Latency",
-            self.lines(|figures| figures.time_us),
-            Axis::microseconds,
-        )?;
-        self.draw_keys(&keys)
+        self.draw_panel(&right, "Latency", self.lines(|stats| stats.time_us), Axis::microseconds)?;
+        self.draw_legend(&legend)
     }
 }

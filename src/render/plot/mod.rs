@@ -12,21 +12,25 @@ use plotters::coord::Shift;
 use plotters::prelude::{DrawingArea, DrawingBackend};
 use records::record::Placement;
 
+/// A backend whose errors `anyhow` can hold.
+pub trait Canvas: DrawingBackend<ErrorType: 'static> {}
+
+impl<B: DrawingBackend<ErrorType: 'static>> Canvas for B {}
+
+pub type Area<B> = DrawingArea<B, Shift>;
+
 /// Lengths are in dots, two to a screen pixel, since the backends place nothing between dots.
 pub trait Figure {
     fn size(&self) -> (u32, u32);
 
     /// `area` is white, and of [`Figure::size`].
-    fn draw<B: DrawingBackend<ErrorType: 'static>>(
-        &self,
-        area: &DrawingArea<B, Shift>,
-    ) -> Result<()>;
+    fn draw(&self, area: &Area<impl Canvas>) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct PlotSpec {
     pub placement: Placement,
-    /// Whether like runs from different files are repeats, drawn as one line.
+    /// Whether matching runs from different files are repeats, drawn as one line.
     pub merge: bool,
     pub log_busbw: bool,
 }

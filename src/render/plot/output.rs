@@ -1,11 +1,11 @@
-//! CaseStats as files. Nothing here looks for a font on the system.
+//! Pictures as files. Nothing here looks for a font on the system.
 
 use std::path::Path;
 
 use anyhow::Result;
 use plotters::prelude::*;
 
-use super::{Figure, style};
+use super::{Canvas, Figure, style};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -52,7 +52,7 @@ fn png(figure: &impl Figure) -> Result<Vec<u8>> {
     Ok(file)
 }
 
-fn paint(figure: &impl Figure, backend: impl DrawingBackend<ErrorType: 'static>) -> Result<()> {
+fn paint(figure: &impl Figure, backend: impl Canvas) -> Result<()> {
     let area = backend.into_drawing_area();
     area.fill(&style::PAPER)?;
     figure.draw(&area)?;

@@ -13,7 +13,7 @@ use records::units::Bytes;
 pub struct Series {
     facets: Facets,
     pub tally: Tally,
-    /// Why its figures are not to be taken at their word.
+    /// Why its results cannot be trusted.
     warnings: BTreeSet<&'static str>,
 }
 
@@ -40,7 +40,7 @@ fn facets(file: &str, run: &Run, case: &Case, merge: bool) -> Facets {
         setup.backend.as_ref().filter(|it| *it != "nccl").map(|it| format!("{it} backend")),
         setup.library_version.clone(),
         (!setup.injected.is_empty()).then(|| format!("injected {}", setup.injected)),
-        setup.first_host.clone().filter(|_| !merge),
+        if merge { None } else { setup.first_host.clone() },
     ]
     .map(Option::unwrap_or_default)
 }
@@ -49,7 +49,8 @@ impl Series {
     /// In the order of the files. Unless `merge` is set, each file and host has its own.
     pub fn gather(runs: &[Run], merge: bool) -> Vec<Self> {
         let folder = shared_folder(runs);
-        let (mut all, mut places) = (Vec::<Self>::new(), HashMap::new());
+        let mut all = Vec::<Self>::new();
+        let mut places = HashMap::new();
         for run in runs {
             let source = Path::new(&run.source);
             let file = source.strip_prefix(&folder).unwrap_or(source).to_string_lossy();
@@ -82,7 +83,7 @@ impl Series {
     ) -> impl Iterator<Item = (Bytes, &CaseStats)> + Clone {
         let rows = self.tally.rows.iter();
         let rows = rows.filter(move |(row, _)| row.placement == placement && row.moves_data());
-        rows.map(|(row, figures)| (row.case.size, figures))
+        rows.map(|(row, stats)| (row.case.size, stats))
     }
 }
 
@@ -107,58 +108,53 @@ pub struct Names {
 impl Names {
     pub fn of(all: &[&Series]) -> Self {
         let is_shared = |facet: &usize| all.iter().map(|series| &series.facets[*facet]).all_equal();
-        let (shared, varying): (Vec<_>, Vec<_>) = (0..=HOST).partition(is_shared);
-        // A facet earns its place by telling apart lines that those before it do not. The rank
-        // count and the like would be noise beside a file name that already says it all.
-        let distinct =
-            |facets: &[usize]| all.iter().map(|series| pick(series, facets)).unique().count();
-        let mut telling = Vec::new();
-        for facet in varying {
-            let with = [&telling[..], &[facet]].concat();
-            if facet == COLLECTIVE || distinct(&with) > distinct(&telling) {
-                telling = with;
-            }
-        }
-        if telling.is_empty() {
-            telling.push(if all.iter().any(|it| it.facets[FILE].is_empty()) {
-                COLLECTIVE
-            } else {
-                FILE
-            });
-        }
-        let warned = all.iter().flat_map(|series| series.warnings.iter().copied()).counts();
-        let is_general = |warning: &&str| warned[warning] == all.len();
+        let (mut shared, varying): (Vec<_>, Vec<_>) = (0..=HOST).partition(is_shared);
+        let telling = telling_facets(all, varying);
+        let is_general =
+            |warning: &&str| all.iter().all(|series| series.warnings.contains(warning));
         let labels = all.iter().map(|series| {
             let label = pick(series, &telling).join(", ");
             let label = if label.is_empty() { series.collective().into() } else { label };
-            let injected = series.facets[INJECTED].as_str();
-            let injected =
-                (!injected.is_empty() && !label.contains(injected)).then_some("injected");
-            match series
-                .warnings
-                .iter()
-                .copied()
-                .filter(|it| !is_general(it))
-                .chain(injected)
-                .join(", ")
-            {
-                warnings if warnings.is_empty() => label,
-                warnings => format!("{label} ({warnings})"),
+            let mut warnings =
+                series.warnings.iter().copied().filter(|it| !is_general(it)).collect_vec();
+            if !label.contains(&series.facets[INJECTED]) {
+                warnings.push("injected");
             }
+            if warnings.is_empty() { label } else { format!("{label} ({})", warnings.join(", ")) }
         });
-        let (heading, rest): (Vec<_>, Vec<_>) = shared
-            .into_iter()
-            .filter(|&it| it != FILE && it != HOST)
-            .partition(|&it| it == COLLECTIVE);
+        shared.retain(|facet| ![FILE, COLLECTIVE, HOST].contains(facet));
         let words = all.first().into_iter().flat_map(|first| {
-            first.warnings.iter().copied().filter(is_general).chain(pick(first, &rest))
+            first.warnings.iter().copied().filter(is_general).chain(pick(first, &shared))
         });
         Self {
-            collective: all.first().and_then(|first| pick(first, &heading).pop()).map(String::from),
+            collective: all
+                .iter()
+                .map(|it| it.collective())
+                .all_equal_value()
+                .ok()
+                .map(String::from),
             shared: words.collect_vec().join(", "),
             labels: labels.collect(),
         }
     }
+}
+
+/// A facet earns its place in the labels by telling apart lines that those before it do not. The
+/// rank count and the like would be noise beside a file name that already says it all.
+fn telling_facets(all: &[&Series], varying: Vec<usize>) -> Vec<usize> {
+    let distinct = |facets: &[usize]| all.iter().map(|it| pick(it, facets)).unique().count();
+    let mut telling = Vec::new();
+    for facet in varying {
+        let with = [&telling[..], &[facet]].concat();
+        if facet == COLLECTIVE || distinct(&with) > distinct(&telling) {
+            telling = with;
+        }
+    }
+    if telling.is_empty() {
+        let is_merged = all.iter().any(|series| series.facets[FILE].is_empty());
+        telling.push(if is_merged { COLLECTIVE } else { FILE });
+    }
+    telling
 }
 
 fn pick<'a>(series: &'a Series, facets: &[usize]) -> Vec<&'a str> {

@@ -1,9 +1,12 @@
-//! The type, colours and marks that all figures share.
+//! The type, colours and marks that all pictures share.
 
 use std::sync::Once;
 
+use anyhow::Result;
 use plotters::prelude::*;
 use records::text::printable;
+
+use super::{Area, Canvas};
 
 pub const PAPER: RGBColor = WHITE;
 pub const INK: RGBColor = RGBColor(0x1f, 0x23, 0x28);
@@ -51,7 +54,7 @@ pub fn font(dots: u32) -> FontDesc<'static> {
     REGISTERED.call_once(|| {
         let read =
             plotters::style::register_font(FAMILY, FontStyle::Normal, dejavu::sans::regular());
-        assert!(read.is_ok(), "the built-in font is sound");
+        assert!(read.is_ok(), "the built-in font is valid");
     });
     (FAMILY, dots).into_font()
 }
@@ -60,14 +63,22 @@ pub fn width(text: &str, font: &FontDesc) -> u32 {
     font.box_size(text).map_or(0, |(width, _)| width)
 }
 
-/// Drops the middle of what is too wide, since names tend to differ at their ends.
-pub fn fitted(text: &str, font: &FontDesc, room: u32) -> String {
+/// Drops the middle of a text that is wider than `room`, since names tend to differ at their ends.
+pub fn draw_fitted(
+    area: &Area<impl Canvas>,
+    text: &str,
+    style: &TextStyle,
+    room: u32,
+    at: (i32, i32),
+) -> Result<()> {
     const MOST_LETTERS: usize = 300;
     let letters: Vec<char> = printable(text).chars().collect();
     let shortened = |kept: usize| -> String {
         let (head, tail) = (&letters[..kept / 2], &letters[letters.len() - kept.div_ceil(2)..]);
         head.iter().chain((kept < letters.len()).then_some(&'…')).chain(tail).collect()
     };
+    let upright = style.font.transform(FontTransform::None);
     let mut shorter = (0..=letters.len().min(MOST_LETTERS)).rev().map(shortened);
-    shorter.find(|text| width(text, font) <= room).unwrap_or_default()
+    let fitting = shorter.find(|text| width(text, &upright) <= room).unwrap_or_default();
+    Ok(area.draw_text(&fitting, style, at)?)
 }

@@ -1,11 +1,10 @@
-//! The three figures that sum up a curve.
+//! The three numbers that sum up a curve.
 
 use maud::html;
-use records::gate::tally::spoken;
-use records::record::Placement;
+use records::record::{Placement, placement_words};
 use records::units::Bytes;
 
-use super::{Section, table};
+use super::{Section, table, two_decimals};
 use crate::render::plot::series::{Names, Series};
 
 struct Landmarks {
@@ -44,7 +43,7 @@ pub fn section(all: &[Series], names: &Names, placement: Placement) -> Option<Se
             tr {
                 td.name { (label) }
                 @for landmark in [landmarks.floor_us, landmarks.peak_gb_s] {
-                    td.number { (super::figure(landmark.map(|it| it.1))) }
+                    td.number { (two_decimals(landmark.map(|it| it.1))) }
                     td.faint { @if let Some((size, _)) = landmark { (size) } }
                 }
                 td.number { (landmarks.half_peak.as_deref().unwrap_or("–")) }
@@ -54,7 +53,7 @@ pub fn section(all: &[Series], names: &Names, placement: Placement) -> Option<Se
     let body = html! {
         (table(header, rows))
         p.faint {
-            "Means over repeats, " (spoken(placement)) ". "
+            "Means over repeats, " (placement_words(placement)) ". "
             "The floor and the peak are those of the sizes that ran. "
             "The size at half peak is the smallest of them to reach half the peak."
         }

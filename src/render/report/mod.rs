@@ -27,36 +27,34 @@ pub struct Section {
 pub fn render(
     runs: &[Run],
     verdict: &GateVerdict,
-    options: PlotSpec,
+    spec: PlotSpec,
     scanned: Option<(&Evidence, &ScanVerdict)>,
 ) -> Result<String> {
-    let series = Series::gather(runs, options.merge);
+    let series = Series::gather(runs, spec.merge);
     let names = Names::of(&series.iter().collect_vec());
     let mut sections = [
         Some(verdict::section(verdict)),
         scanned.map(|(evidence, verdict)| scan::section(evidence, verdict)).transpose()?,
-        landmarks::section(&series, &names, options.placement),
-        plots::section(&series, options)?,
+        landmarks::section(&series, &names, spec.placement),
+        plots::section(&series, spec)?,
         Some(setup::section(runs)),
         tables::section(&series, &names),
     ];
     // A scan that failed must not stand under a pass.
     let mut headline = verdict.headline();
-    if let Some((_, scan)) = scanned.filter(|(_, scan)| !scan.passed()) {
+    if let Some((_, scan)) = scanned
+        && scan.failure().is_some()
+    {
         sections.swap(0, 1);
-        headline = scan.headline();
+        headline = scan.headline.clone();
     }
     let subject = names.collective.iter().chain([&names.shared]).filter(|it| !it.is_empty());
-    Ok(page(
-        &headline,
-        &subject.format(", ").to_string(),
-        &sections.into_iter().flatten().collect_vec(),
-    ))
+    let sections = sections.into_iter().flatten().collect_vec();
+    Ok(page(&headline, &subject.format(", ").to_string(), &sections))
 }
 
 pub fn render_scan(evidence: &Evidence, verdict: &ScanVerdict) -> Result<String> {
-    let subject = evidence.survey.subject();
-    Ok(page(&verdict.headline(), &subject, &[scan::section(evidence, verdict)?]))
+    Ok(page(&verdict.headline, &evidence.results.subject(), &[scan::section(evidence, verdict)?]))
 }
 
 /// A page that says why there is no report.
@@ -104,6 +102,6 @@ fn table(header: Markup, rows: Markup) -> Markup {
     html! { div.scrolls tabindex="0" { table { thead { (header) } tbody { (rows) } } } }
 }
 
-fn figure(value: Option<f64>) -> String {
+fn two_decimals(value: Option<f64>) -> String {
     value.map_or("–".into(), |value| format!("{value:.2}"))
 }

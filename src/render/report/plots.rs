@@ -9,13 +9,13 @@ use crate::render::plot::style::COLOURS;
 use crate::render::plot::{Figure, PlotSpec, output};
 
 /// One plot while each line can have its own colour; beyond that, plots for each collective.
-pub fn section(all: &[Series], options: PlotSpec) -> Result<Option<Section>> {
+pub fn section(all: &[Series], spec: PlotSpec) -> Result<Option<Section>> {
     let group =
         |series: &&Series| (all.len() > COLOURS.len()).then(|| series.collective().to_owned());
     let groups = all.iter().into_group_map_by(group).into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
     let mut pictures = Vec::new();
     for (_, group) in groups {
-        let plots = group.chunks(COLOURS.len()).filter_map(|it| Curves::new(it.to_vec(), options));
+        let plots = group.chunks(COLOURS.len()).filter_map(|it| Curves::new(it.to_vec(), spec));
         for curves in plots {
             let description = format!("Bus bandwidth and latency against size: {}", curves.title());
             pictures.push(picture(&curves, &description)?);

@@ -9,14 +9,14 @@ use super::{Section, table};
 use crate::render::plot::heat_map::HeatMap;
 
 pub fn section(evidence: &Evidence, verdict: &ScanVerdict) -> Result<Section> {
-    let passed = verdict.passed();
+    let passed = verdict.failure().is_none();
     let rows = html! {
         @for finding in &verdict.findings {
             tr { td.bad { (finding.fault.word()) } td.name { (finding.subject) } td { (finding.found) } }
         }
     };
     let body = html! {
-        p.banner.failed[!passed].passed[passed] { (verdict.headline()) }
+        p.banner.failed[!passed].passed[passed] { (verdict.headline) }
         @if !verdict.findings.is_empty() {
             (table(html! { tr { th { "Fault" } th { "Where" } th { "Found" } } }, rows))
         }

@@ -1,7 +1,6 @@
 use itertools::Itertools;
 use maud::html;
-use records::gate::run_names;
-use records::record::Run;
+use records::record::{Run, run_names};
 
 use super::{Section, table};
 
@@ -21,7 +20,7 @@ const FACTS: [Fact; 12] = [
     ("First host", |run| run.setup.first_host.clone()),
     ("Started", |run| Some(run.records.first()?.measured_at?.strftime("%F %R UTC").to_string())),
     ("Injected", |run| Some(run.setup.injected.clone()).filter(|it| !it.is_empty())),
-    ("End", |run| Some(run.end.name().replace('_', " "))),
+    ("End", |run| Some(run.end.words())),
 ];
 
 /// What all runs share is listed once, and the rest run by run.

@@ -1,9 +1,9 @@
 use itertools::Itertools;
 use maud::{Markup, html};
-use records::gate::tally::{CaseStats, spoken};
-use records::record::Placement;
+use records::gate::tally::CaseStats;
+use records::record::{Placement, placement_words};
 
-use super::{Section, figure, table};
+use super::{Section, table, two_decimals};
 use crate::render::plot::series::{Names, Series};
 
 pub fn section(all: &[Series], names: &Names) -> Option<Section> {
@@ -25,7 +25,7 @@ fn series_table(series: &Series) -> Markup {
             th.number rowspan="2" { "Size" }
             @if has_repeats { th.number rowspan="2" { "Repeats" } }
             @for placement in Placement::BOTH {
-                th.group colspan=(3 + usize::from(has_repeats)) { (spoken(placement)) }
+                th.group colspan=(3 + usize::from(has_repeats)) { (placement_words(placement)) }
             }
         }
         tr {
@@ -44,7 +44,7 @@ fn series_table(series: &Series) -> Markup {
                 @if has_repeats { td.number { (halves[0].1.busbw_gb_s.count()) } }
                 @for placement in Placement::BOTH {
                     @let half = halves.iter().find(|(row, _)| row.placement == placement);
-                    (cells(half.map(|(_, figures)| *figures), has_repeats))
+                    (cells(half.map(|(_, stats)| *stats), has_repeats))
                 }
             }
         }
@@ -52,13 +52,14 @@ fn series_table(series: &Series) -> Markup {
     table(header, rows)
 }
 
-fn cells(figures: Option<&CaseStats>, has_repeats: bool) -> Markup {
-    let (busbw, wrong) = (figures.map(|it| it.busbw_gb_s), figures.and_then(|it| it.wrong));
+fn cells(stats: Option<&CaseStats>, has_repeats: bool) -> Markup {
+    let busbw = stats.map(|it| it.busbw_gb_s);
+    let wrong = stats.and_then(|it| it.wrong);
     html! {
-        td.number { (figure(figures.and_then(|it| it.time_us.mean()))) }
-        td.number { (figure(busbw.and_then(|it| it.mean()))) }
+        td.number { (two_decimals(stats.and_then(|it| it.time_us.mean()))) }
+        td.number { (two_decimals(busbw.and_then(|it| it.mean()))) }
         @if has_repeats {
-            td.number.faint { (figure(busbw.and_then(|it| it.least()))) " to " (figure(busbw.and_then(|it| it.most()))) }
+            td.number.faint { (two_decimals(busbw.and_then(|it| it.least()))) " to " (two_decimals(busbw.and_then(|it| it.most()))) }
         }
         td.number.bad[wrong > Some(0)] { (wrong.map_or("N/A".into(), |wrong| wrong.to_string())) }
     }

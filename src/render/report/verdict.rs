@@ -1,6 +1,5 @@
 use maud::{Markup, html};
-use records::gate::GateVerdict;
-use records::gate::verdict::GateFinding;
+use records::gate::{GateFinding, GateVerdict};
 use records::verdict::Outcome;
 
 use super::{Section, table};

@@ -35,16 +35,16 @@ impl Layout {
     /// `names` follow `size count type`. `sole` is the placement of a table that has just one.
     pub fn from_header(names: &[&str], sole: Placement) -> Result<Self> {
         let names = names.strip_prefix(&["redop"]).unwrap_or(names);
-        let figures = names.strip_prefix(&["root"]).unwrap_or(names);
-        let check_at = figures.iter().position(|name| matches!(*name, "#wrong" | "error"));
+        let columns = names.strip_prefix(&["root"]).unwrap_or(names);
+        let check_at = columns.iter().position(|name| matches!(*name, "#wrong" | "error"));
         let ([time @ ("time" | "cputime"), "algbw", "busbw", ..], Some(check_at)) =
-            (figures, check_at)
+            (columns, check_at)
         else {
             bail!("these are not the columns of nccl-tests or of a known fork")
         };
         let after_check =
-            figures[check_at + 1..].iter().take_while(|n| n.starts_with("i_")).count();
-        let (half, rest) = figures.split_at(check_at + 1 + after_check);
+            columns[check_at + 1..].iter().take_while(|n| n.starts_with("i_")).count();
+        let (half, rest) = columns.split_at(check_at + 1 + after_check);
         let (placements, trailing): (&[_], _) = match (rest.strip_prefix(half), sole) {
             (Some(trailing), _) => (&Placement::BOTH, trailing),
             _ if rest.contains(time) => bail!("the in-place columns differ from the others"),
@@ -52,11 +52,11 @@ impl Layout {
             (None, Placement::InPlace) => (&[Placement::InPlace], rest),
         };
         Ok(Self {
-            has_root: figures.len() < names.len(),
+            has_root: columns.len() < names.len(),
             placements,
             has_cpu_time: *time == "cputime",
             before_check: check_at - 3,
-            check: if figures[check_at] == "error" { Check::Deviation } else { Check::Count },
+            check: if columns[check_at] == "error" { Check::Deviation } else { Check::Count },
             after_check,
             trailing: trailing.len(),
         })

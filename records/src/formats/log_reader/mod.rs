@@ -18,7 +18,7 @@ use itertools::Itertools;
 use self::row::Start;
 use self::table::{Stage, unreadable};
 use self::tables::Tables;
-use super::{Reading, field};
+use super::{ReadContext, field};
 use crate::record::Run;
 
 /// No line of a table comes near this, and a file without line ends must not fill the memory.
@@ -44,10 +44,11 @@ impl fmt::Display for Line<'_> {
     }
 }
 
-pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
+pub fn read(text: &str, context: &mut ReadContext) -> Result<Vec<Run>> {
     let text = plain(text);
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
-    let (mut tables, mut words) = (Tables::default(), Vec::new());
+    let mut tables = Tables::default();
+    let mut words = Vec::new();
     for (number, text) in (1..).zip(text.split_inclusive(line_end)) {
         let line = Line { number, text, is_cut: !text.ends_with(line_end) };
         let (output, comment) = comment::split(text);
@@ -62,7 +63,7 @@ pub fn read(text: &str, reading: &mut Reading) -> Result<Vec<Run>> {
             table.into_iter().for_each(|table| table.torn_line = Some(line));
         }
     }
-    Ok(tables.into_runs(reading))
+    Ok(tables.into_runs(context))
 }
 
 /// Terminals leave colours, web pages no-break spaces, and network file systems NULs.
@@ -89,12 +90,12 @@ fn read_cells<'a>(tables: &mut Tables<'a>, line: Line<'a>, words: &[&'a str]) ->
         tables.reach(Stage::Rows, start.label)?.start_row(line, start)?;
         return Ok(true);
     }
-    let Some(at) = words::find_figures(words) else { return Ok(false) };
+    let Some(at) = words::find_measurements(words) else { return Ok(false) };
     let has_shape_of_row =
         || words.len() >= at + 8 && words[..at].iter().any(|word| words::datatype(word).is_some());
     match tables.open(words::label(&words[..at])).filter(|table| table.expects_rows()) {
         Some(table) => table.resume_row(line, &words[at..]).map(|()| true),
-        // Outside a table, other programs print figures too.
+        // Outside a table, other programs print numbers too.
         None if has_shape_of_row() => Err(unreadable(line)),
         None => Ok(false),
     }

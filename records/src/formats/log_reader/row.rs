@@ -83,9 +83,10 @@ impl<'a> LogRow<'a> {
     ) -> Self {
         let Start { size, count, datatype, mut rest, .. } = start;
         let mut is_glued = datatype.is_glued;
-        let op = rest.first().filter(|_| !is_glued).and_then(|word| words::op(word));
+        let op = if is_glued { None } else { rest.first().and_then(|word| words::op(word)) };
         if let Some(op) = &op {
-            (rest, is_glued) = (&rest[1..], op.is_glued);
+            rest = &rest[1..];
+            is_glued = op.is_glued;
         }
         let (datatype, op) = (datatype.value, op.and_then(|op| op.value));
         let mut row = Self {
@@ -103,7 +104,7 @@ impl<'a> LogRow<'a> {
         row
     }
 
-    /// Goes on with a later line's words, from its first figure.
+    /// Goes on with a later line's words, from its first number.
     pub fn resume(&mut self, words: &[&str], hosts: &HashSet<&str>) {
         if self.progress == Progress::Paused {
             self.progress = self.read_pieces(words, false, hosts).unwrap_or(Progress::Broken);
@@ -133,7 +134,10 @@ impl<'a> LogRow<'a> {
         if !self.layout.has_root {
             return self.read_pieces(words, is_glued, hosts);
         }
-        let (root, rest) = words.split_first().filter(|_| !is_glued)?;
+        if is_glued {
+            return None;
+        }
+        let (root, rest) = words.split_first()?;
         let root = words::closing_cell(root, hosts)?;
         self.case.root = field::root(root.value).ok()?;
         self.read_pieces(rest, root.is_glued, hosts)
@@ -150,10 +154,11 @@ impl<'a> LogRow<'a> {
             let width = widths[self.pieces_read % 2];
             if width > 0 {
                 if is_glued || !words.first().is_some_and(|word| words::starts_like_cell(word)) {
-                    return words::find_figures(words).is_none().then_some(Progress::Paused);
+                    return words::find_measurements(words).is_none().then_some(Progress::Paused);
                 }
                 let (piece, rest) = words.split_at_checked(width)?;
-                (words, is_glued) = (rest, self.read_piece(piece, hosts)?);
+                is_glued = self.read_piece(piece, hosts)?;
+                words = rest;
             }
             self.pieces_read += 1;
         }
@@ -165,20 +170,20 @@ impl<'a> LogRow<'a> {
                 return None;
             }
         }
-        words::find_figures(words).is_none().then_some(Progress::Whole)
+        words::find_measurements(words).is_none().then_some(Progress::Whole)
     }
 
     /// Tells whether another message is glued to the piece's end.
     fn read_piece(&mut self, piece: &[&str], hosts: &HashSet<&str>) -> Option<bool> {
-        let (last, figures) = piece.split_last()?;
+        let (last, numbers) = piece.split_last()?;
         if self.pieces_read % 2 == 1 {
             let is_cell = |word: &&str| word.parse::<f64>().is_ok();
-            return figures.iter().all(is_cell).then_some(!is_cell(last));
+            return numbers.iter().all(is_cell).then_some(!is_cell(last));
         }
         let rate = |text: &str| field::rate(text.parse().ok()?, self.case.size);
-        let (algbw, busbw) = (rate(figures[1])?, rate(figures[2])?);
+        let (algbw, busbw) = (rate(numbers[1])?, rate(numbers[2])?);
         let check = words::closing_cell(last, hosts)?;
-        let (time, wrong) = (field::figure(figures[0]).ok()?, self.read_check(check.value)?);
+        let (time, wrong) = (field::time_or_rate(numbers[0]).ok()?, self.read_check(check.value)?);
         self.halves[self.pieces_read / 2] = Half { time, algbw, busbw, wrong };
         Some(check.is_glued)
     }

@@ -9,7 +9,7 @@ use super::layout::{Check, Layout};
 use super::row::{LogRow, Progress, Start};
 use crate::formats::devices::{self, Device};
 use crate::formats::ending::Ending;
-use crate::formats::{Reading, field};
+use crate::formats::{ReadContext, field};
 use crate::record::{Placement, Record, Setup};
 
 /// The lines that every table prints in this order. One that comes again starts the next table.
@@ -75,10 +75,10 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    /// Takes figures that have no size before them.
-    pub fn resume_row(&mut self, line: Line<'a>, figures: &[&str]) -> Result<()> {
+    /// Takes numbers that have no size before them.
+    pub fn resume_row(&mut self, line: Line<'a>, numbers: &[&str]) -> Result<()> {
         let mut row = self.unfinished.take().ok_or_else(|| unreadable(line))?;
-        row.resume(figures, &self.hosts);
+        row.resume(numbers, &self.hosts);
         self.keep(*row);
         Ok(())
     }
@@ -98,31 +98,31 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub fn finish(mut self, reading: &mut Reading) -> (Setup, Vec<Record>, Ending) {
+    pub fn finish(mut self, context: &mut ReadContext) -> (Setup, Vec<Record>, Ending) {
         if let Some(line) = self.unfinished.as_ref().map(|row| row.line).or(self.torn_line) {
-            reading.warn(format!("{line}: the run stops inside this row: {}", line.quoted()));
+            context.warn(format!("{line}: the run stops inside this row: {}", line.quoted()));
         }
         if let Some((line, 1..)) = self.failed_checks {
             self.ending.reports_wrong_data = true;
             if self.records.iter().all(|record| record.wrong < Some(1)) {
-                reading.warn(format!(
+                context.warn(format!(
                     "{line}: only the footer reports wrong data; the run counts as failed"
                 ));
             }
         }
-        self.ending.is_whole = self.failed_checks.is_some() && self.has_all_rows(reading);
+        self.ending.is_whole = self.failed_checks.is_some() && self.has_all_rows(context);
         if self.has_deviations && (self.failed_checks.is_none() || self.ending.reports_wrong_data) {
             self.records.iter_mut().for_each(|record| record.wrong = None);
         }
-        reading.name_collective(self.program, &mut self.records);
+        context.name_collective(self.program, &mut self.records);
         self.records.shrink_to_fit();
         (self.setup(), self.records, self.ending)
     }
 
     /// The tail of a log has a footer too, and only the fast rows. The average gives that away.
-    fn has_all_rows(&self, reading: &mut Reading) -> bool {
+    fn has_all_rows(&self, context: &mut ReadContext) -> bool {
         let Some((line, stated)) = self.average else { return false };
-        // In the days of the `error` column, each thread added its own unprinted figures.
+        // In the days of the `error` column, each thread added its own unprinted numbers.
         let is_old = self.layout.is_some_and(|layout| layout.check == Check::Deviation);
         if is_old && self.threads.is_some_and(|threads| threads != "1") {
             return true;
@@ -132,7 +132,7 @@ impl<'a> Table<'a> {
         let (found, slack) = (mean(rates().sum()), mean(rates().map(rounding_error).sum()));
         let agrees = stated.is_nan() || (found - stated).abs() <= slack + rounding_error(stated);
         if !agrees && self.ending.stopped.is_none() {
-            reading.warn(format!(
+            context.warn(format!(
                 "{line}: the average is {stated} but the rows give {found:.2}, so rows are \
                  missing or changed; the run counts as cut off"
             ));

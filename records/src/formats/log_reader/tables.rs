@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 
 use super::table::{Stage, Table};
-use crate::formats::Reading;
+use crate::formats::ReadContext;
 use crate::formats::ending::Ending;
 use crate::record::{Record, Run, Setup};
 
@@ -82,26 +82,26 @@ impl<'a> Tables<'a> {
     }
 
     /// Tables with the same id are one run.
-    pub fn into_runs(self, reading: &mut Reading) -> Vec<Run> {
+    pub fn into_runs(self, context: &mut ReadContext) -> Vec<Run> {
         let mut runs: Vec<Joined> = Vec::new();
         let mut run_of_id = HashMap::new();
         for table in self.all {
             let (id, awaits_another) = (table.run_id, table.announces_another);
-            let (setup, mut records, ending) = table.finish(reading);
+            let (setup, mut records, ending) = table.finish(context);
             let index = *run_of_id.entry(id).or_insert(runs.len());
-            match runs.get_mut(index).filter(|_| !id.is_empty()) {
-                Some(run) => {
+            match runs.get_mut(index) {
+                Some(run) if !id.is_empty() => {
                     run.records.append(&mut records);
-                    (run.ending, run.awaits_another) =
-                        (run.ending.followed_by(ending), awaits_another);
+                    run.ending = run.ending.followed_by(ending);
+                    run.awaits_another = awaits_another;
                 }
-                None => runs.push(Joined { setup, records, ending, awaits_another }),
+                _ => runs.push(Joined { setup, records, ending, awaits_another }),
             }
         }
         let finish = |mut run: Joined| {
             run.ending.is_whole &= !run.awaits_another;
             let end = run.ending.end(&run.records);
-            reading.run(run.setup, run.records, end)
+            context.run(run.setup, run.records, end)
         };
         runs.into_iter().map(finish).collect()
     }

@@ -30,7 +30,7 @@ pub fn before_debug_message<'a, 'w>(words: &'w [&'a str]) -> &'w [&'a str] {
 }
 
 /// Where the first numbers that could be a time and two rates start.
-pub fn find_figures(words: &[&str]) -> Option<usize> {
+pub fn find_measurements(words: &[&str]) -> Option<usize> {
     before_debug_message(words).windows(3).position(|three| {
         three.iter().all(|word| is_number(word))
             && three.iter().filter(|word| word.contains('.')).count() >= 2
@@ -53,14 +53,14 @@ pub fn op(word: &str) -> Option<Cell<Option<Op>>> {
 
 fn name<T>(word: &str, read: impl Fn(&str) -> Option<T>) -> Option<Cell<T>> {
     const LONGEST_NAME: usize = 8;
-    let glued = || {
-        let lengths = (1..=LONGEST_NAME).filter(|_| word.contains([':', '[']));
-        lengths.rev().find_map(|length| read(word.get(..length)?))
-    };
-    match read(word) {
-        Some(value) => Some(Cell { value, is_glued: false }),
-        None => glued().map(|value| Cell { value, is_glued: true }),
+    if let Some(value) = read(word) {
+        return Some(Cell { value, is_glued: false });
     }
+    if !word.contains([':', '[']) {
+        return None;
+    }
+    let value = (1..=LONGEST_NAME).rev().find_map(|length| read(word.get(..length)?))?;
+    Some(Cell { value, is_glued: true })
 }
 
 /// The last cell of one of nccl-tests' writes, which is where another message can cut in.

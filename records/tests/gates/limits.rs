@@ -1,60 +1,23 @@
-use busbw::cli::gate::GateOptions;
-use clap::Parser;
-use records::failure::Status;
-use records::gate::{Gate, GateVerdict};
 use records::record::{End, Run};
-use records::verdict::decide;
 use verifiable::DataType;
 
-use crate::desk::{Desk, check};
+use crate::desk::{Answer, Desk};
+use crate::flags::{self, check};
 use crate::runs::*;
 
-#[derive(Parser)]
-#[command(args_override_self = true)]
-struct Flags {
-    #[command(flatten)]
-    gate: GateOptions,
-}
-
-fn prepared(flags: &str) -> Gate {
-    let flags = Flags::parse_from(["perf"].into_iter().chain(flags.split_whitespace()));
-    Gate::prepare(&flags.gate.spec(), None).unwrap()
-}
-
-fn live(run: &Run, flags: &str) -> GateVerdict {
-    let mut gate = prepared(flags);
-    run.records.iter().for_each(|record| gate.observe(record));
-    gate.end_run(&run.setup, run.end);
-    gate.conclude().0
-}
-
-#[track_caller]
-fn assert_missed(verdict: &GateVerdict, words: &str) {
-    let text = verdict.lines().join("\n");
-    assert!(decide(verdict.outcomes()) == Status::GateMissed && text.contains(words), "{text}");
+fn live(run: &Run, flags: &str) -> Answer {
+    flags::live(run, &Desk::new().spec(flags))
 }
 
 #[test]
-fn a_healthy_run_passes_and_shows_its_figures() {
-    check(&[healthy()], "--min-busbw 400@8G --max-latency 30us@8 --min-busbw 400GB/s@1G-8G")
-        .is(0, "pass  busbw at least 400 GB/s at 8G: 437.25 GB/s")
-        .says("pass  latency at most 30 us at 8B: 20.00 us");
-}
-
-#[test]
-fn a_miss_shows_the_rule_the_limit_and_the_figure() {
+fn a_miss_shows_the_rule_the_limit_and_the_result() {
     check(&[healthy()], "--min-busbw 440@8G").is(4, "MISS  busbw at least 440 GB/s at 8G: 437.25");
     check(&[healthy()], "--max-latency 0.015ms@8")
         .is(4, "MISS  latency at most 15 us at 8B: 20.00");
 }
 
 #[test]
-fn a_later_flag_does_not_replace_an_earlier_one() {
-    assert_missed(&live(&healthy(), "--min-busbw 440@8G --min-busbw 1@8G"), "at least 440");
-}
-
-#[test]
-fn a_figure_at_its_limit_passes_and_one_just_short_does_not_look_like_it() {
+fn a_result_at_its_limit_passes_and_one_just_short_does_not_look_like_it() {
     let with = |busbw| [healthy_but(|run| last(run).busbw_gb_s = busbw)];
     check(&with(400.0), "--min-busbw 400@8G").is(0, "400.00 GB/s");
     check(&with(399.9996), "--min-busbw 400@8G").is(4, "399.9996 GB/s");
@@ -85,9 +48,9 @@ fn the_worst_repeat_is_judged() {
 
 #[test]
 fn the_average_is_over_every_row_of_one_collective() {
-    let with = |collective, figures: [f64; 4]| {
+    let with = |collective, rates: [f64; 4]| {
         let mut run = sweep(collective, 8, [8, G]);
-        run.records.iter_mut().zip(figures).for_each(|(record, it)| record.busbw_gb_s = it);
+        run.records.iter_mut().zip(rates).for_each(|(record, it)| record.busbw_gb_s = it);
         run
     };
     let (slow, fast) = (with("all_gather", [0.0, 0.0, 100.0, 300.0]), with("reduce", [400.0; 4]));
@@ -105,15 +68,9 @@ fn a_size_finds_the_row_that_was_rounded_down_from_it_and_no_other() {
             }
             for size in [256 << 10, 1_000_003, 8 * G] {
                 let (name, rule) = (collective.name(), format!("--max-latency 1s@{size}"));
-                let verdict = live(&sweep(name, ranks, [size]), &rule);
-                assert_eq!(
-                    decide(verdict.outcomes()),
-                    Status::Passed,
-                    "{ranks}: {:?}",
-                    verdict.lines()
-                );
+                live(&sweep(name, ranks, [size]), &rule).is(0, "Gate passed");
                 let beside = [size / 2, size - 16 * u64::from(ranks), size + 16 * u64::from(ranks)];
-                assert_missed(&live(&sweep(name, ranks, beside), &rule), "no row matches");
+                live(&sweep(name, ranks, beside), &rule).is(4, "no row matches");
             }
         }
     }
@@ -177,15 +134,6 @@ fn a_run_that_did_not_finish_misses_even_with_no_rules() {
 }
 
 #[test]
-fn a_gate_that_saw_nothing_or_no_end_misses() {
-    assert_missed(&prepared("").conclude().0, "cut off");
-    assert_missed(&live(&healthy_but(|run| run.records.clear()), ""), "measured nothing");
-    let (mut gate, run) = (prepared(""), healthy());
-    gate.observe(&run.records[0]);
-    assert_missed(&gate.conclude().0, "cut off after 1 case");
-}
-
-#[test]
 fn wrong_data_comes_before_a_miss() {
     let run = [cycles([healthy_but(|run| last(run).wrong = Some(7)), healthy()])];
     check(&run, "").is(3, "WRONG right data: 7 wrong elements (all_reduce 8G");
@@ -199,17 +147,17 @@ fn unchecked_data_passes_with_a_note() {
 }
 
 #[test]
-fn a_figure_that_is_absent_or_impossible_misses_among_good_repeats() {
+fn a_result_that_is_absent_or_impossible_misses_among_good_repeats() {
     let among_good = |bad| cycles([healthy(), bad, healthy()]);
     for busbw in [f64::NAN, f64::INFINITY, -1.0] {
         let run = among_good(healthy_but(|run| last(run).busbw_gb_s = busbw));
-        assert_missed(&live(&run, "--min-busbw 400@8G"), "no such figure");
-        assert_missed(&live(&run, "--min-busbw 1"), "no such figure");
+        live(&run, "--min-busbw 400@8G").is(4, "no valid busbw");
+        live(&run, "--min-busbw 1").is(4, "no valid busbw");
     }
     for time in [None, Some(f64::NAN), Some(0.0), Some(-1.0)] {
         let run = among_good(healthy_but(|run| last(run).time_us = time));
-        assert_missed(&live(&run, "--max-latency 1s@8G"), "no such figure");
-        assert_missed(&live(&run, "--max-latency 1s"), "no such figure");
+        live(&run, "--max-latency 1s@8G").is(4, "no valid time");
+        live(&run, "--max-latency 1s").is(4, "no valid time");
     }
 }
 
@@ -218,20 +166,6 @@ fn a_run_with_injected_faults_passes_no_rule() {
     let run = [healthy_but(|run| run.setup.injected = "slow".into())];
     check(&run, "--min-busbw 1@8G").is(4, "it ran with --inject slow");
     check(&run, "").is(0, "no limit for speed");
-}
-
-#[test]
-fn a_limit_that_cannot_be_meant_is_a_usage_error() {
-    let busbw = [
-        "400@", "@8G", "0", "-5", "nan", "inf", "400Gb/s", "4,5", "1@8X", "1@-1", "1@8G..1G",
-        "1@1...8G",
-    ];
-    for limit in busbw {
-        check(&[healthy()], &format!("--min-busbw={limit}")).is(2, "--min-busbw");
-    }
-    check(&[healthy()], "--max-latency 30m@8").is(2, "such as 30us");
-    check(&[healthy()], "--tolerance 5%").is(2, "--baseline");
-    check(&[healthy()], "--baseline new.csv --tolerance 0.05").is(2, "such as 5%");
 }
 
 #[test]
@@ -251,18 +185,9 @@ fn the_lines_of_a_pass_hold_nothing_that_health_checks_look_for() {
         run.setup.nodes = Some(2);
         run.records.iter_mut().for_each(|record| record.wrong = None);
     });
-    let baseline = desk.path("old.csv");
-    let flags = format!("--min-busbw 1 --max-latency 1s@.. --baseline {}", baseline.display());
-    let verdict = live(&run, &flags);
-    assert_eq!(decide(verdict.outcomes()), Status::Passed);
-    let text = verdict.lines().join("\n");
+    let spec = desk.spec("--min-busbw 1 --max-latency 1s@.. --baseline old.csv");
+    let text = flags::live(&run, &spec).is(0, "do not measure the interconnect").text.clone();
     for word in ["bandwidth", "FAILED", "out-of-place", "Test failure", "Rank ", " on "] {
         assert!(!text.contains(word), "`{word}` in {text}");
     }
-}
-
-#[test]
-fn a_gate_can_move_to_the_thread_that_measures() {
-    let gate = prepared("--min-busbw 1");
-    assert!(std::thread::spawn(|| gate.conclude()).join().unwrap().0.has_rules());
 }

@@ -6,7 +6,7 @@ use crate::runs::*;
 
 fn against(old: &[Run], new: &[Run], flags: &str) -> Answer {
     let desk = Desk::new().save("old.csv", old).save("new.csv", new);
-    desk.busbw(&format!("check new.csv --baseline old.csv {flags}"))
+    desk.check(&format!("--baseline old.csv {flags}"))
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_file_of_unlike_runs_keeps_up_with_itself() {
 
 #[test]
 fn cases_beyond_the_baseline_are_noted() {
-    against(&[sweep("all_reduce", 8, [G])], &[healthy()], "").is(0, "60 figures beyond it");
+    against(&[sweep("all_reduce", 8, [G])], &[healthy()], "").is(0, "60 results beyond it");
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_case_without_a_time_misses() {
 }
 
 #[test]
-fn an_unsound_baseline_is_refused() {
+fn a_flawed_baseline_is_refused() {
     let flawed = [
         (healthy_but(|run| run.end = End::CutOff), "cut off"),
         (healthy_but(|run| last(run).wrong = Some(1)), "1 wrong element"),

@@ -1,4 +1,4 @@
-//! Made-up runs, whose figures a test can work out.
+//! Made-up runs, whose results a test can work out.
 
 use collectives::{Problem, Traffic};
 use records::record::{Case, End, Placement, Record, Run, Setup};

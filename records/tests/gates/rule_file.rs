@@ -6,7 +6,7 @@ use crate::runs::*;
 
 fn gated(rules: &str, runs: &[Run]) -> Answer {
     let desk = Desk::new().write("gate.toml", rules).save("new.csv", runs);
-    desk.busbw("check new.csv --gate gate.toml")
+    desk.check("--gate gate.toml")
 }
 
 const SITE: &str = r#"
@@ -130,11 +130,4 @@ fn a_mistake_is_named_with_its_line() {
     }
     gated("# nothing yet", &[healthy()]).is(2, "no rules");
     gated("[[rules]]\nmin_busbw = 4", &[healthy()]).is(2, "`rule`");
-}
-
-#[test]
-fn the_example_in_the_manual_passes_a_healthy_node() {
-    let manual = include_str!("../../docs/gates.md");
-    let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
-    gated(example, &[healthy()]).is(0, "busbw at least 400");
 }

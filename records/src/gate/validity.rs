@@ -1,10 +1,10 @@
-//! What a run must be before its figures count.
+//! What a run must be before its results count.
 
 use itertools::Itertools;
 
 use super::tally::Tally;
 use super::verdict::GateFinding;
-use crate::record::{End, Run, Setup};
+use crate::record::{End, Run, Setup, run_names};
 use crate::text::counted;
 use crate::verdict::Outcome;
 
@@ -23,13 +23,12 @@ pub fn completeness(tally: &Tally, end: End) -> GateFinding {
 
 pub fn data(tally: &Tally, must_be_checked: bool) -> GateFinding {
     const RULE: &str = "right data";
-    let checked = tally.rows.iter().filter_map(|(row, figures)| Some((row, figures.wrong?)));
+    let checked = tally.rows.iter().filter_map(|(row, stats)| Some((row, stats.wrong?)));
     let wrong = checked.clone().filter(|&(_, wrong)| wrong > 0);
     let wrong =
         wrong.map(|(row, wrong)| format!("{} ({row})", counted(wrong as usize, "wrong element")));
-    let wrong = wrong.collect_vec();
-    if !wrong.is_empty() {
-        return GateFinding::listing(Outcome::WrongData, RULE, wrong);
+    if let Some(finding) = GateFinding::listing(Outcome::WrongData, RULE, wrong) {
+        return finding;
     }
     // One placement is enough, since some collectives define no result in place.
     let checked = checked.map(|(row, _)| &row.case).dedup().count();
@@ -46,23 +45,22 @@ pub fn data(tally: &Tally, must_be_checked: bool) -> GateFinding {
     }
 }
 
-pub fn honesty(setup: &Setup) -> Option<GateFinding> {
+pub fn injected_faults(setup: &Setup) -> Option<GateFinding> {
     let found = format!("it ran with --inject {}", setup.injected);
     (!setup.injected.is_empty())
         .then(|| GateFinding::new(Outcome::Missed, "no injected faults", found))
 }
 
 /// Every reason why nothing may be measured against this run.
-pub fn flaws(run: &Run) -> Vec<GateFinding> {
-    let mut tally = Tally::default();
-    tally.extend(&run.records);
+pub fn defects(run: &Run) -> Vec<GateFinding> {
+    let tally = Tally::of(&run.records);
     let findings = [completeness(&tally, run.end), data(&tally, false)];
-    findings.into_iter().chain(honesty(&run.setup)).filter(GateFinding::fails).collect()
+    findings.into_iter().chain(injected_faults(&run.setup)).filter(GateFinding::fails).collect()
 }
 
-pub fn named_flaws(runs: &[Run]) -> Vec<GateFinding> {
-    let runs = runs.iter().zip(super::run_names(runs));
-    runs.flat_map(|(run, name)| flaws(run).into_iter().map(move |it| it.of_run(&name))).collect()
+pub fn named_defects(runs: &[Run]) -> Vec<GateFinding> {
+    let runs = runs.iter().zip(run_names(runs));
+    runs.flat_map(|(run, name)| defects(run).into_iter().map(move |it| it.of_run(&name))).collect()
 }
 
 /// What differs between two set-ups that a reader would take to be alike.

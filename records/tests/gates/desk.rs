@@ -1,8 +1,7 @@
-//! A folder in which to run `busbw` as a user does.
+//! A folder of results, and what a command said of them.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use records::formats::csv_writer::CsvWriter;
 use records::record::{Run, Setup};
@@ -11,7 +10,7 @@ use tempfile::TempDir;
 pub struct Desk(TempDir);
 
 pub struct Answer {
-    code: Option<i32>,
+    pub code: Option<i32>,
     pub text: String,
 }
 
@@ -42,18 +41,6 @@ impl Desk {
     pub fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
-
-    pub fn busbw(&self, line: &str) -> Answer {
-        self.busbw_reading(line, Stdio::null())
-    }
-
-    pub fn busbw_reading(&self, line: &str, input: impl Into<Stdio>) -> Answer {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_busbw"));
-        command.current_dir(&self.0).args(line.split_whitespace()).stdin(input);
-        let output = command.output().unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        Answer { code: output.status.code(), text }
-    }
 }
 
 impl Answer {
@@ -68,8 +55,4 @@ impl Answer {
         assert!(self.text.contains(words), "no `{words}` in:\n{}", self.text);
         self
     }
-}
-
-pub fn check(runs: &[Run], flags: &str) -> Answer {
-    Desk::new().save("new.csv", runs).busbw(&format!("check new.csv {flags}"))
 }

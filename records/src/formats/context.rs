@@ -7,14 +7,14 @@ use crate::record::{End, Record, Run, Setup};
 
 const UNKNOWN_COLLECTIVE: &str = "unknown";
 
-pub struct Reading<'a> {
+pub struct ReadContext<'a> {
     source: &'a str,
     collective: Option<&'a str>,
     warnings: Vec<String>,
     given: HashSet<String>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> ReadContext<'a> {
     /// `collective` stands in where the file names none.
     pub fn new(source: &'a str, collective: Option<&'a str>) -> Self {
         Self { source, collective, warnings: Vec::new(), given: HashSet::new() }

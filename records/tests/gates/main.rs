@@ -1,0 +1,11 @@
+//! Gates, comparisons and the exit status, on made-up runs.
+
+mod baseline;
+#[allow(dead_code, reason = "the tests of the commands use the rest")]
+mod desk;
+mod flags;
+mod limits;
+mod live;
+mod rule_file;
+#[allow(dead_code, reason = "the tests of the commands use the rest")]
+mod runs;

@@ -1,0 +1,5 @@
+//! The schedule and the verdict of a scan, without a job.
+
+mod exact;
+mod fleet;
+mod noisy;
