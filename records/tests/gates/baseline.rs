@@ -1,3 +1,5 @@
+use records::compare::Comparison;
+use records::gate::Tolerance;
 use records::record::{End, Run};
 use verifiable::DataType;
 
@@ -98,4 +100,14 @@ fn a_flawed_baseline_is_refused() {
             .says(why);
     }
     against(&[healthy()], &[healthy()], "--baseline absent.csv").is(2, "absent.csv");
+}
+
+#[test]
+fn a_comparison_misses_on_a_flawed_run_however_fast_it_is() {
+    let comparison = Comparison::of(&[healthy()], &[healthy_but(|run| run.end = End::CutOff)]);
+    assert!(!comparison.verdict(Tolerance::default()).passed());
+    assert_eq!(
+        comparison.caveats()[0].sentence(),
+        "made up: complete run: it is cut off after 31 cases"
+    );
 }

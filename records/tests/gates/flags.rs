@@ -21,6 +21,7 @@ impl Desk {
                 "--baseline" => spec.baselines.push(self.path(value)),
                 "--tolerance" => spec.tolerance = value.parse().unwrap(),
                 "--junit" => spec.junit = Some(self.path(value)),
+                "--markdown" => spec.markdown = Some(self.path(value)),
                 _ => panic!("{flag} is no gate"),
             }
         }

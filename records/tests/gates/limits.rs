@@ -1,3 +1,4 @@
+use records::gate::{Rule, Tolerance};
 use records::record::{End, Run};
 use verifiable::DataType;
 
@@ -137,7 +138,7 @@ fn a_run_that_did_not_finish_misses_even_with_no_rules() {
 fn wrong_data_comes_before_a_miss() {
     let run = [cycles([healthy_but(|run| last(run).wrong = Some(7)), healthy()])];
     check(&run, "").is(3, "WRONG right data: 7 wrong elements (all_reduce 8G");
-    check(&run, "--min-busbw 999@8G").is(3, "MISS");
+    check(&run, "--min-busbw 999@8G").is(3, "Wrong data: 2 of 3 checks failed").says("MISS");
 }
 
 #[test]
@@ -189,5 +190,59 @@ fn the_lines_of_a_pass_hold_nothing_that_health_checks_look_for() {
     let text = flags::live(&run, &spec).is(0, "do not measure the interconnect").text.clone();
     for word in ["bandwidth", "FAILED", "out-of-place", "Test failure", "Rank ", " on "] {
         assert!(!text.contains(word), "`{word}` in {text}");
+    }
+}
+
+#[test]
+fn a_size_stands_for_a_row_only_within_one_element() {
+    let run = [sweep("all_reduce", 8, [1024])];
+    check(&run, "--max-latency 1s@1027").is(0, "all_reduce 1K");
+    check(&run, "--max-latency 1s@1028").is(4, "no row matches; all_reduce has only 1K");
+}
+
+#[test]
+fn a_row_of_size_0_may_take_no_time_and_stands_for_no_size() {
+    let mut run = sweep("all_reduce", 8, [0, 0]);
+    for record in &mut run.records {
+        record.case.count = 1;
+        record.time_us = Some(0.0);
+    }
+    live(&run, "--max-latency 1s").is(0, "0.00 us");
+    live(&run, "--max-latency 1s@..").is(4, "has only size 0");
+}
+
+#[test]
+fn a_range_may_have_a_dash_and_a_miss_counts_its_other_rows() {
+    check(&[healthy()], "--min-busbw 440@4G-8G").is(4, "from 4G to 8G").says("and 3 more");
+}
+
+#[test]
+fn a_range_or_a_tolerance_that_cannot_be_meant_is_refused() {
+    assert!(Rule::min_busbw("1@8G..1G").unwrap_err().contains("runs backwards"));
+    assert!(Rule::min_busbw("1@1...8G").unwrap_err().contains("two dots"));
+    assert!(["100%", "-1%", "NaN%"].iter().all(|text| text.parse::<Tolerance>().is_err()));
+}
+
+#[test]
+fn a_page_never_replaces_the_baseline() {
+    let desk = Desk::new().save("new.csv", &[healthy()]).save("old.csv", &[healthy()]);
+    desk.check("--baseline old.csv --junit old.csv").is(2, "would overwrite the input");
+}
+
+#[test]
+fn any_flag_makes_a_gate_that_a_scan_must_refuse() {
+    let desk = Desk::new();
+    assert!(desk.spec("").is_empty());
+    for flag in ["--min-busbw 1", "--gate a", "--baseline a", "--junit a", "--markdown a"] {
+        assert!(!desk.spec(flag).is_empty(), "{flag}");
+    }
+}
+
+#[test]
+fn markdown_names_the_runs_only_if_there_are_several() {
+    for (runs, header) in [(1, "| Result | Rule |"), (2, "| Result | Run | Rule |")] {
+        let desk = Desk::new().save("new.csv", &vec![healthy(); runs]);
+        desk.check("--markdown m.md").is(0, "Passed");
+        assert!(desk.read("m.md").contains(header), "{runs}");
     }
 }

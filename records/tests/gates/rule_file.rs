@@ -1,4 +1,4 @@
-use records::record::Run;
+use records::record::{Placement, Run};
 use verifiable::DataType;
 
 use crate::desk::{Answer, Desk};
@@ -130,4 +130,16 @@ fn a_mistake_is_named_with_its_line() {
     }
     gated("# nothing yet", &[healthy()]).is(2, "no rules");
     gated("[[rules]]\nmin_busbw = 4", &[healthy()]).is(2, "`rule`");
+}
+
+#[test]
+fn a_rule_for_a_placement_that_the_run_lacks_misses() {
+    let run = healthy_but(|run| run.records.retain(|it| it.placement == Placement::OutOfPlace));
+    gated("[[rule]]\nplacement = 'in_place'\nmin_busbw = 1", &[run])
+        .is(4, "no row of all_reduce matches");
+}
+
+#[test]
+fn a_rule_without_a_limit_is_named_by_its_first_line() {
+    gated("# ours\n\n[[rule]]\nsize = '8G'", &[healthy()]).is(2, "the rule at line 3:");
 }

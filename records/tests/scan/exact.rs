@@ -104,6 +104,7 @@ fn a_sample_says_that_it_is_one() {
 fn a_link_is_slow_below_nine_tenths_of_the_median_after_three_retests() {
     let at_the_limit = scan(ranks(1, 8), &[(3, 5, Reaches(360.0))]);
     assert!(!expect(&at_the_limit, 0, &[], &[]).contains("looked slow"));
+    assert_eq!(retests(&at_the_limit), 0);
     let slow = scan(ranks(1, 8), &[(3, 5, Reaches(359.0))]);
     let words = "at best 359 GB/s, against a median of 400, in 4 tests; both ends do well";
     expect(
@@ -300,4 +301,36 @@ fn only_the_first_forty_findings_are_printed() {
         scan(nodes(42), &(0..42).map(|it| (it, it, Halts(Error, None))).collect::<Vec<_>>());
     let lines = verdict(&results).lines();
     assert!(lines[40].starts_with(" 40. ERROR") && lines[41].contains("and 2 more"), "{lines:#?}");
+}
+
+#[test]
+fn a_corrupting_unit_is_named_even_if_no_partner_is_fast_enough() {
+    let verdict = verdict(&scan(with_limit(ranks(1, 3), 500.0), &[(2, 2, Corrupts)]));
+    let found: Vec<_> = verdict.findings.iter().map(|it| (it.fault, it.culprit)).collect();
+    assert_eq!(found, [(WrongData, Unit(2)), (Slow, Unknown(Pair(0, 1)))]);
+}
+
+#[test]
+fn one_partner_cannot_tell_a_unit_from_its_link() {
+    let mut results = scan(ranks(1, 8), &[(7, 7, Corrupts)]);
+    results.tests.retain(|test| test.pair.1 != 7 || test.pair.0 == 0);
+    expect(&results, 3, &[(WrongData, Unknown(Pair(0, 7)))], &[]);
+}
+
+#[test]
+fn a_unit_that_only_just_passes_is_not_blamed_for_the_wrong_data_of_a_link() {
+    let results = scan(ranks(1, 8), &[(3, 5, Corrupts), (3, 3, Reaches(370.0))]);
+    expect(&results, 3, &[(WrongData, Link(Pair(3, 5)))], &[]);
+}
+
+#[test]
+fn links_are_ranked_by_the_share_of_their_own_limit() {
+    let does = |_, pair: Pair| match pair {
+        Pair(0, 1) => HALF,
+        Pair(2, 6) => Reaches(36.0),
+        Pair(a, b) if a / 4 != b / 4 => Reaches(45.0),
+        _ => GOOD,
+    };
+    let links = [Pair(0, 1), Pair(2, 6)].map(|pair| (Slow, Link(pair)));
+    expect(&scan_by_round(ranks(2, 4), true, does), 4, &links, &[]);
 }

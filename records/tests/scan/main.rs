@@ -2,4 +2,5 @@
 
 mod exact;
 mod fleet;
+mod limits;
 mod noisy;
