@@ -334,3 +334,10 @@ fn links_are_ranked_by_the_share_of_their_own_limit() {
     let links = [Pair(0, 1), Pair(2, 6)].map(|pair| (Slow, Link(pair)));
     expect(&scan_by_round(ranks(2, 4), true, does), 4, &links, &[]);
 }
+
+#[test]
+fn wrong_data_in_every_test_fails_the_scan_and_excludes_no_host() {
+    let unplaced = [Pair(0, 1), Pair(0, 2), Pair(1, 2)].map(|pair| (WrongData, Unknown(pair)));
+    let results = scan_by_round(ranks(3, 1), true, |_, _| Corrupts);
+    assert!(!expect(&results, 3, &unplaced, &["no healthy majority"]).contains("exclude"));
+}
