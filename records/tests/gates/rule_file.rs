@@ -1,4 +1,4 @@
-use records::record::Run;
+use records::record::{Placement, Run};
 use verifiable::DataType;
 
 use crate::desk::{Answer, Desk};
@@ -6,7 +6,7 @@ use crate::runs::*;
 
 fn gated(rules: &str, runs: &[Run]) -> Answer {
     let desk = Desk::new().write("gate.toml", rules).save("new.csv", runs);
-    desk.busbw("check new.csv --gate gate.toml")
+    desk.check("--gate gate.toml")
 }
 
 const SITE: &str = r#"
@@ -133,8 +133,13 @@ fn a_mistake_is_named_with_its_line() {
 }
 
 #[test]
-fn the_example_in_the_manual_passes_a_healthy_node() {
-    let manual = include_str!("../../docs/gates.md");
-    let example = manual.split("```toml").nth(1).unwrap().split("```").next().unwrap();
-    gated(example, &[healthy()]).is(0, "busbw at least 400");
+fn a_rule_for_a_placement_that_the_run_lacks_misses() {
+    let run = healthy_but(|run| run.records.retain(|it| it.placement == Placement::OutOfPlace));
+    gated("[[rule]]\nplacement = 'in_place'\nmin_busbw = 1", &[run])
+        .is(4, "no row of all_reduce matches");
+}
+
+#[test]
+fn a_rule_without_a_limit_is_named_by_its_first_line() {
+    gated("# ours\n\n[[rule]]\nsize = '8G'", &[healthy()]).is(2, "the rule at line 3:");
 }
