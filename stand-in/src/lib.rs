@@ -15,6 +15,7 @@
 //! | `VERSION` | 23203 or 22707 | NCCL's or RCCL's |
 //! | `FP8` | ocp or fnuz | the family that NCCL or RCCL computes in |
 //! | `DELAY_US` | 0 | a stream's time for each collective, and for a group's sends, receives and puts together |
+//! | `EVENT_US` | | the time between any two events, in place of the clock's |
 //! | `SETUP_MS` | 0 | how long making a communicator blocks, and its first operation again |
 //! | `CUDA_ERROR` | 0 | what `cuStreamQuery` returns once an operation has run |
 //! | `FAULT` | | any of the following, with commas between them |
@@ -27,7 +28,7 @@
 //! | `leave-shm` | each communicator keeps a file in `/dev/shm` until it is destroyed or aborted |
 //! | `shared-buffers` | a buffer is in use until all of a process's ranks are destroyed, as with direct peer access |
 //! | `no-prod` | products are refused |
-//! | `no-host-rma` | puts are refused, and the communicator's properties say so |
+//! | `no-host-rma` | puts are refused |
 //! | `non-blocking` | a group's end returns `ncclInProgress` |
 //! | `async` | rank 1 stops with an asynchronous error |
 //! | `corrupt` | the last byte that rank 1 receives is wrong |

@@ -87,7 +87,7 @@ fn an_oversized_file_is_refused() {
 
 #[test]
 fn an_unknown_collective_is_a_usage_error() {
-    let output = feed(convert().args(["--collective", "allreduce"]), b"");
+    let output = feed(convert().args(["--collective", "all_red"]), b"");
     assert!(complaint(output, 2).contains("all_reduce, all_gather"));
 }
 

@@ -109,6 +109,22 @@ fn split_groups_run_side_by_side() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn collectives_of_puts_pass() {
+    let programs = "sendrecv alltoall all_gather broadcast gather scatter";
+    with_each(programs, 6 * 3, &["-R 2 -H 1 -t 2", "-R 2 -H 2 -t 4", "-R 2 -H 1 -g 2"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn communicators_are_made_split_shrunk_and_grown() {
+    for test in ["init", "split", "shrink", "grow"] {
+        let line = format!("comm_ops_perf {test} --share-device -i 1 -w 0 -s fixed");
+        Outcome::of(&mut mpirun(4, &line)).exits(0).prints("SUMMARY: Comm size    4,");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn the_doctor_finds_that_this_machine_can_run() {
     run("busbw doctor").exits(0).prints("can run --backend nccl");
 }

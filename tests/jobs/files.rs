@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use collectives::Placement;
 use itertools::Itertools;
 use records::formats::read_runs;
 use records::record::{End, Run};
@@ -78,6 +79,22 @@ fn the_log_the_csv_and_the_json_hold_the_same_run() {
         let files = Files::new();
         let outcome = Job::of(2).run(&format!("{program} {QUICK} {flags} {}", files.flags()));
         files.agree_with(outcome.exits(code), End::Complete);
+    }
+}
+
+#[test]
+fn one_placement_alone_reads_back_as_that_placement() {
+    for (flag, placement) in [(0, Placement::InPlace), (1, Placement::OutOfPlace)] {
+        let files = Files::new();
+        let outcome =
+            quick("all_reduce_perf -g 2", &format!("--out_of_place {flag} {}", files.flags()));
+        fs::write(files.path("a.log"), &outcome.exits(0).stdout).unwrap();
+        for name in ["a.log", "a.csv", "a.json"] {
+            let run = files.converted(name);
+            let read =
+                run.records.iter().map(|record| (record.placement, record.wrong)).collect_vec();
+            assert_eq!((run.end, read), (End::Complete, vec![(placement, Some(0))]), "{name}");
+        }
     }
 }
 

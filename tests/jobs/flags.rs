@@ -31,12 +31,18 @@ fn types_ops_and_roots_have_their_spellings() {
         ("-d fp8_e4m3", 2, "f8e4m3"),
         ("--datatype fp8_e5m2", 2, "f8e5m2"),
         ("-dhalf", 2, "half"),
+        ("-d fp16", 2, "half"),
+        ("-d bf16", 2, "bfloat16"),
+        ("-d fp32", 2, "float"),
+        ("-d float64", 2, "double"),
         ("--op=mulsum", 3, "mulsum"),
         ("-r 2", 4, "2"),
         ("-r all", 4, "0 1 2"),
         ("-r -1", 4, "0 1 2"),
         ("--root=-1", 4, "0 1 2"),
         ("-c 0", 8, "N/A"),
+        ("--check False", 8, "N/A"),
+        ("--check true", 8, "0"),
     ] {
         let outcome = quick("reduce_perf -g 3", flags);
         assert_eq!(column(outcome.exits(0), field).join(" "), values, "{flags}");
@@ -53,6 +59,16 @@ fn every_long_name_is_taken() {
         "# nThread 2 nGpus 2 minBytes 4096 maxBytes 4096 step: 1048576(bytes) warmup iters: 0 \
          iters: 3 agg iters: 2 validation: 2 graph: 0 unalign: 3\n",
     );
+}
+
+#[test]
+fn flags_may_be_spelled_as_wrappers_spell_them() {
+    let flags = "--warmup-iters 2 --agg-iters=3 --parallel_init True --stream-null false -T 2m";
+    quick("all_reduce_perf", flags).passes(1).prints("warmup iters: 2 iters: 1 agg iters: 3 ");
+    let outcome = quick("busbw run allreduce ReduceScatter all-gather all_to_all", "-g 2");
+    for name in ["all_reduce", "reduce_scatter", "all_gather", "alltoall"] {
+        outcome.passes(4).prints(&format!("starting: {name}_perf"));
+    }
 }
 
 #[test]
@@ -95,7 +111,7 @@ fn each_mistake_is_a_usage_error_that_names_its_flag() {
         ("-a 4", "--average"),
         ("-z 4", "--blocking"),
         ("-p yes", "--parallel_init"),
-        ("-T 5s", "--timeout"),
+        ("-T soon", "--timeout"),
         ("-K 1", "-K needs -I 1"),
         ("-I 1 -K 1", "-K 1 leaves none"),
         ("-G 1 -I 1", "-I 1 cannot be captured"),
@@ -116,7 +132,7 @@ fn each_mistake_is_a_usage_error_that_names_its_flag() {
     }
     quick("hypercube_perf", "-g 3").exits(2).explains("hypercube cannot run with 3 ranks");
     quick("busbw run", "-N 0").exits(2).explains("use --duration");
-    quick("busbw run allreduce", "").exits(2).prints("Test failure").explains("all_reduce");
+    quick("busbw run all_red", "").exits(2).prints("Test failure").explains("all_reduce");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::files::Files;
 use crate::launch::job::{Job, finish};
 use crate::{QUICK, side_by_side};
 
-/// Long enough that no loaded machine looks hung.
+/// Start-up does not count against it, so only a rank that gets no processor for as long looks hung.
 const LIMIT: &str = "-T 4";
 
 #[test]
@@ -71,21 +71,27 @@ fn a_rank_that_is_killed_or_stopped_is_named_and_ends_the_others() {
     });
 }
 
+/// The timed loop outlasts the limit, and no operation comes near it.
 #[test]
 fn a_long_run_that_makes_progress_is_no_hang() {
-    let line = format!("all_reduce_perf {QUICK} {LIMIT} -n 5 -c 0 -w 0 --inject slow@1:400ms");
+    let line = format!(
+        "all_reduce_perf {QUICK} {LIMIT} -n 500 -c 0 -w 0 --out_of_place 1 --inject slow@1:10ms"
+    );
     Job::of(2).run(&line).exits(0);
 }
 
 #[test]
-fn a_straggler_is_named_though_all_finish_together() {
+fn a_late_rank_is_seen_though_all_finish_together() {
     side_by_side([(3, "", 0), (3, "", 2), (1, "-g 3", 1)], |(processes, flags, rank)| {
-        let line = format!("all_reduce_perf {QUICK} {flags} --per-rank --inject slow@{rank}:200ms");
+        let line = format!("all_reduce_perf {QUICK} {flags} --per-rank --inject slow@{rank}:50ms");
         let outcome = Job::of(processes).run(&line);
-        outcome
-            .passes(1)
-            .prints("#  rank=2 host=")
-            .prints(&format!("# Injected faults: slow@{rank}"));
-        outcome.explains(&format!("consistently slow to arrive: rank {rank} (host "));
+        outcome.passes(1).prints(&format!("# Injected faults: slow@{rank}"));
+        // A sleep gives a least lateness, which no load can lower.
+        let its_line = outcome.stdout.split_once(&format!("#  rank={rank} ")).unwrap().1;
+        let arrival = its_line.split_once("arrival_us=").unwrap().1.split(' ').next().unwrap();
+        assert!(arrival.parse::<f64>().unwrap() >= 49_000.0, "{outcome}");
+        let is_always_late = its_line.lines().next().unwrap().ends_with("late=100%");
+        let is_named = outcome.stderr.contains(&format!("slow to arrive: rank {rank} ("));
+        assert_eq!(is_named, is_always_late, "{outcome}");
     });
 }

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::launch::job::{Job, Process, eventually, finish};
-use crate::launch::{Outcome, under};
+use crate::launch::{Outcome, command, under};
 use crate::{QUICK, quick, side_by_side};
 
 fn listener() -> (TcpListener, u16) {
@@ -86,8 +86,8 @@ fn the_wait_has_a_deadline_and_names_who_is_missing() {
     let cases = [(0, "ranks 1, 3 of 4 did not join"), (1, "rank 0 did not answer at")];
     let cases = cases.into_iter().flat_map(|case| both_ways(4).map(|job| (job, case)));
     side_by_side(cases, |(job, (first, explanation))| {
-        let others = job.start_rank(2, &line("-T 4"));
-        let outcome = finish([job.start_rank(first, &line("-T 3")), others]);
+        let others = job.start_rank(2, &line("--setup-timeout 6"));
+        let outcome = finish([job.start_rank(first, &line("--setup-timeout 3")), others]);
         outcome.exits(5).prints("Test failure: timed out").explains(explanation);
     });
 }
@@ -153,5 +153,52 @@ fn half_a_launcher_never_becomes_a_job_of_one_rank() {
         ("RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2", "set MASTER_ADDR"),
     ] {
         quick(&format!("{variables} all_reduce_perf"), "").exits(1).explains(explanation);
+    }
+}
+
+#[test]
+fn a_job_that_finds_another_at_its_port_says_so() {
+    let job = Job::over_tcp(2, listener().1);
+    let first = job.start_rank(0, &line(""));
+    let other = |rank| job.start_rank(rank, &format!("BUSBW_JOB=other {}", line(""))).finish();
+    // Once rank 1 has been turned away, the port is surely taken.
+    for rank in [1, 0] {
+        other(rank).exits(1).explains("another job answered");
+    }
+    finish([first, job.start_rank(1, &line(""))]).passes(1);
+}
+
+#[test]
+fn nccl_comm_id_launches_a_job() {
+    let port = listener().1;
+    let start = |rank| {
+        let variables = format!(
+            "NCCL_COMM_ID=127.0.0.1:{port} NCCL_TESTS_COMM_NRANKS=3 NCCL_TESTS_COMM_RANK={rank}"
+        );
+        Process::start(&mut command(&format!("{variables} {}", line(""))))
+    };
+    assert_eq!(pids(finish([0, 1, 2].map(start)).passes(1)).len(), 3);
+}
+
+#[test]
+fn a_pytorch_job_runs_with_one_process_in_each_pod_or_says_what_to_set() {
+    let job = Job::over_tcp(8, listener().1);
+    let pod = |rank, flags| {
+        job.start_rank(rank, &format!("PET_NNODES=2 PET_NPROC_PER_NODE=4 {}", line(flags)))
+    };
+    assert_eq!(pids(finish([pod(0, "-g 4"), pod(1, "-g 4")]).passes(1)).len(), 8);
+    pod(1, "").finish().exits(1).explains("add -g 4");
+}
+
+#[test]
+fn local_runs_this_process_alone_whatever_the_variables_say() {
+    for variables in [
+        "RANK=3 WORLD_SIZE=16 MASTER_ADDR=127.0.0.1",
+        "WORLD_SIZE=16",
+        "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=2",
+        "SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 PMIX_RANK=1",
+    ] {
+        let outcome = quick(&format!("{variables} all_reduce_perf"), "-g 2 --local");
+        assert_eq!(pids(outcome.passes(1)).len(), 2);
     }
 }

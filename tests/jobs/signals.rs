@@ -1,8 +1,5 @@
 //! Stopping a run from outside.
 
-use std::thread;
-use std::time::Duration;
-
 use records::record::End;
 use rustix::process::Signal;
 
@@ -27,6 +24,8 @@ fn a_signal_to_any_rank_stops_all_with_a_summary_and_marked_files() {
     }
 }
 
+const ENDLESS_ROW: &str = "-n 100000 --inject slow@0:100ms";
+
 /// A job of two processes that is in its first row, and will not finish it.
 fn stuck(flags: &str, files: &Files) -> Vec<Process> {
     let processes = Job::of(2).start(&format!("all_reduce_perf {QUICK} {flags} {}", files.flags()));
@@ -39,7 +38,7 @@ fn a_row_that_does_not_end_delays_a_signal_only_briefly() {
     let cases = [
         ("-T 0 --inject hang@1", 0, "SIGTERM ended the run, after no progress for 4 s: rank 1 ("),
         ("-T 0 --inject hang@1", 1, "SIGTERM ended the run"),
-        ("-n 100000 --inject slow@0:100ms", 0, "SIGTERM ended the run\n"),
+        (ENDLESS_ROW, 0, "SIGTERM ended the run\n"),
     ];
     side_by_side(cases, |(flags, rank, explanation)| {
         let files = Files::new();
@@ -50,13 +49,17 @@ fn a_row_that_does_not_end_delays_a_signal_only_briefly() {
     });
 }
 
+/// If only the first counted, the status would be SIGINT's.
 #[test]
 fn a_second_signal_ends_the_run_without_waiting() {
     let files = Files::new();
-    let processes = stuck("--inject hang@1", &files);
+    let processes = stuck(ENDLESS_ROW, &files);
     processes[0].signal(Signal::INT);
-    thread::sleep(Duration::from_secs(1));
-    processes[0].signal(Signal::TERM);
+    // One that follows too closely is taken for a copy of the first.
+    eventually("the end", || {
+        processes[0].signal(Signal::TERM);
+        processes[0].so_far().stdout.contains("Test failure").then_some(())
+    });
     let outcome = finish(processes);
     files.agree_with(outcome.exits(143).explains("SIGTERM ended the run\n"), End::Interrupted);
 }

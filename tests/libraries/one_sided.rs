@@ -59,5 +59,6 @@ fn puts_need_windows_exclude_the_peer_kernels_and_cannot_reduce() {
 
 #[test]
 fn a_communicator_without_puts_is_an_error() {
-    run_nccl(&format!("STAND_IN_FAULT=no-host-rma alltoall_perf -g 2 -R 2 -H 1 {SIZES}")).exits(1);
+    let line = format!("STAND_IN_FAULT=no-host-rma alltoall_perf -g 2 -R 2 -H 1 {SIZES}");
+    run_nccl(&line).exits(1).explains("drop -H");
 }

@@ -140,7 +140,6 @@ fn the_flags_of_rccl_tests_reach_the_runtime() {
 #[test]
 fn the_flags_of_rccl_tests_that_cannot_be_honoured_are_refused_with_the_reason() {
     for (flags, reason) in [
-        ("--out_of_place 0", "both placements"),
         ("--cache_flush 4", "takes a kernel"),
         ("--rotating_tensor 1", "raise -e"),
         ("--rccl_output_file out.csv", "--csv"),

@@ -41,10 +41,12 @@ fn each_release_is_found_to_support_what_it_does() {
         "its own alltoall",
         "its own gather and scatter",
         "peer pointers (-D)",
+        "host RMA (-H)",
         "ranks of one process sharing a GPU",
+        "several RMA contexts (-H 2)",
     ];
     for (release, (supported, cuda)) in
-        RELEASES.into_iter().zip([(0, 11), (1, 12), (6, 12), (11, 12)])
+        RELEASES.into_iter().zip([(0, 11), (1, 12), (6, 12), (13, 12)])
     {
         let outcome = run_with(release, "busbw doctor");
         assert_eq!(listed(&outcome, "library "), [format!("NCCL {release}")]);
@@ -74,17 +76,17 @@ fn asking_for_what_a_release_lacks_names_the_one_that_has_it() {
 
 #[test]
 #[ignore = "needs BUSBW_NCCL_RELEASES"]
-fn the_flag_wins_over_nccl_home_then_the_loaders_path_then_python() {
-    let [named, in_home, on_path, in_python] = ["2.32.7", "2.27.7", "2.18.3", "2.13.4"];
-    for (left_out, winner) in [named, in_home, on_path, in_python].into_iter().enumerate() {
+fn the_flag_wins_over_the_loaders_path_then_nccl_home_then_python() {
+    let [named, on_path, in_home, in_python] = ["2.32.7", "2.27.7", "2.18.3", "2.13.4"];
+    for (left_out, winner) in [named, on_path, in_home, in_python].into_iter().enumerate() {
         let run = |line| {
             let mut command = launch::command(line);
             command.env_remove("NCCL_HOME").env("PYTHONPATH", site(in_python));
             if left_out < 3 {
-                command.env("LD_LIBRARY_PATH", home(on_path).join("lib"));
+                command.env("NCCL_HOME", home(in_home));
             }
             if left_out < 2 {
-                command.env("NCCL_HOME", home(in_home));
+                command.env("LD_LIBRARY_PATH", home(on_path).join("lib"));
             }
             if left_out < 1 {
                 command.arg("--nccl-lib").arg(home(named));
@@ -96,7 +98,7 @@ fn the_flag_wins_over_nccl_home_then_the_loaders_path_then_python() {
         let found: Vec<_> = searched.iter().filter(|line| !line.ends_with("nothing")).collect();
         assert!(found[0].ends_with("(wins)"), "{doctor}");
         assert_eq!(found.len(), 4 - left_out, "{doctor}");
-        for (line, release) in found.iter().zip(&[named, in_home, on_path, in_python][left_out..]) {
+        for (line, release) in found.iter().zip(&[named, on_path, in_home, in_python][left_out..]) {
             assert!(line.contains(&format!(": NCCL {release}, ")), "{doctor}");
         }
         // Only the newest has all that this needs, and the others say who they are.

@@ -10,12 +10,11 @@ use crate::launch::{self, Outcome};
 
 /// The first is what busbw knows RCCL by.
 const ONLY_IN_RCCL: [&str; 3] = ["hipGetDeviceCount", "ncclAllToAll", "ncclAllToAllv"];
-const ONLY_IN_NCCL: [&str; 9] = [
+const ONLY_IN_NCCL: [&str; 8] = [
     "ncclAlltoAll",
     "ncclCommWindowRegister",
     "ncclCommWindowDeregister",
     "ncclGetPeerDevicePointer",
-    "ncclCommQueryProperties",
     "ncclPutSignal",
     "ncclWaitSignal",
     "ncclCommGetUniqueId",

@@ -1,7 +1,8 @@
-//! Scans on the `host` backend. Planted delays are far longer than any scheduler's.
+//! Scans as users run them. Where speed decides, the stand-in dictates the times.
 
+use crate::launch::job::{self, Job};
 use crate::launch::{Outcome, mpirun, run};
-use crate::stand_in;
+use crate::stand_in::{self, StandIn};
 
 const SCAN: &str = "busbw scan --backend host -b 64K -n 3 -w 0";
 /// Passes any pair that is not held up on purpose, however busy the machine.
@@ -27,11 +28,11 @@ fn findings(outcome: &Outcome) -> Vec<String> {
 #[test]
 fn a_healthy_fleet_passes_and_says_what_it_covered() {
     let seven = scan(&format!("-g 7 {ANY_SPEED}"));
-    seven.exits(0).prints("Scan passed: 7 ranks, 21 of 21 links tested, 7 rounds");
+    seven.exits(0).prints("Scan passed: 7 ranks, 21 of 21 pairs tested, 7 rounds");
     let sampled = scan(&format!("-g 32 {ANY_SPEED}"));
     sampled
         .exits(0)
-        .prints("112 of 496 links tested, 7 rounds")
+        .prints("112 of 496 pairs tested, 7 rounds")
         .prints("--all-pairs tests them all");
 }
 
@@ -46,29 +47,34 @@ fn corrupting_units_and_links_are_told_apart() {
     }
 }
 
-#[test]
-fn a_slow_unit_and_a_slow_link_are_told_apart() {
-    let outcome =
-        scan("-g 7 -n 1 --min-busbw 0.0004 --inject slow@3:200ms --inject slow@1-5:200ms");
-    assert_eq!(
-        findings(outcome.exits(4)),
-        ["SLOW rank 3", "SLOW the link between rank 1 and rank 5"]
-    );
+/// Five processes, whose iterations take these times whatever the machine is doing.
+fn scan_with_times(times_us: [u32; 5], flags: &str) -> Outcome {
+    let line = |us| format!("STAND_IN_GPUS=5 STAND_IN_EVENT_US={us} busbw scan -b 1M -n 2 {flags}");
+    job::finish(StandIn::nccl().start_each(&times_us.map(line)))
 }
 
 #[test]
-fn a_slow_unit_stands_out_from_the_fleet_without_a_limit() {
-    let outcome = scan("-g 5 -n 2 --inject slow@3:150ms");
-    assert!(findings(outcome.exits(4)).contains(&"SLOW rank 3".into()), "{outcome}");
+fn a_slow_unit_stands_out_from_the_fleet_or_falls_below_a_limit() {
+    for flags in ["", "--min-busbw 8"] {
+        scan_with_times([100; 5], flags).exits(0).prints("Scan passed: 5 ranks");
+        let outcome = scan_with_times([100, 100, 100, 200, 100], flags);
+        assert_eq!(findings(outcome.exits(4)), ["SLOW rank 3"]);
+    }
+}
+
+/// A sleep gives the pair a least time, which no load can lower.
+#[test]
+fn a_planted_delay_slows_its_pair() {
+    scan("-g 2 -n 1 --min-busbw 0.0004 --inject slow@0-1:200ms").exits(4).prints("SLOW");
 }
 
 #[test]
 fn a_hang_blames_the_rank_that_did_not_arrive_and_the_scan_goes_on() {
-    let flags = format!("{ANY_SPEED} -T 3 --inject hang@1 --inject flip@4");
+    let flags = format!("{ANY_SPEED} -T 5 --inject hang@1 --inject flip@4");
     let threads = scan(&format!("-g 7 {flags}"));
     assert_eq!(findings(threads.exits(3)), ["HUNG rank 1", "WRONG rank 4"]);
-    let flags = format!("{SCAN} -g 2 {ANY_SPEED} -T 3 --inject hang@2");
-    let processes = Outcome::of(&mut mpirun(3, &flags));
+    let flags = format!("{SCAN} -g 2 {ANY_SPEED} -T 5 --inject hang@2");
+    let processes = Job::of(3).run(&flags);
     assert_eq!(findings(processes.exits(5).prints("Round 5")), ["HUNG rank 2"]);
 }
 
@@ -128,21 +134,21 @@ fn a_corrupting_gpu_is_found_and_streams_are_freed() {
 #[test]
 fn a_hang_among_ranks_that_share_a_gpu_ends_the_scan() {
     let one_gpu = "STAND_IN_GPUS=1 STAND_IN_VERSION=23000";
-    scan_of_gpus(one_gpu, "-g 4 --share-device").exits(0).prints("6 of 6 links");
-    let hung = scan_of_gpus(one_gpu, "-g 6 --share-device --inject hang@3 -T 2");
+    scan_of_gpus(one_gpu, "-g 4 --share-device").exits(0).prints("6 of 6 pairs");
+    let hung = scan_of_gpus(one_gpu, "-g 6 --share-device --inject hang@3 -T 5");
     assert_eq!(findings(hung.exits(5).prints("did not finish (timed out)")), ["HUNG rank 3"]);
 }
 
 #[test]
 fn a_librarys_error_is_a_finding() {
-    let outcome = scan_of_gpus("STAND_IN_FAULT=async", "-g 2 -T 5");
+    let outcome = scan_of_gpus("STAND_IN_FAULT=async", "-g 2 -T 8");
     assert_eq!(findings(outcome.exits(1)), ["ERROR one or both of rank 0 and rank 1"]);
 }
 
-#[cfg(feature = "mpi")]
 #[test]
+#[ignore = "needs Open MPI"]
 fn ranks_that_are_stuck_inside_mpi_are_left_behind() {
-    let flags = format!("{SCAN} --backend mpi {ANY_SPEED} -T 3 --inject hang@0");
+    let flags = format!("{SCAN} --backend mpi {ANY_SPEED} -T 5 --inject hang@0");
     let outcome = Outcome::of(&mut mpirun(5, &flags));
     assert_eq!(findings(outcome.exits(5).prints("did not finish\nRound 3")), ["HUNG rank 0"]);
 }

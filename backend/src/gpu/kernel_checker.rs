@@ -15,26 +15,27 @@ use super::{Gpu, Memory};
 use crate::handle::Slot;
 use crate::{Buffer, Buffers, Layout, MemoryType, StreamSpec};
 
-/// The fill and verify kernels of one device. Many pairs share a module, which its text's address
-/// tells apart.
+/// The fill and verify kernels of one device. Many pairs share a module.
 ///
 /// They are all loaded before the first operation: loading waits for running kernels, and those of a
 /// collective wait for the ranks that it would be holding up.
 #[derive(Default)]
-pub struct Modules(Mutex<HashMap<usize, Vec<Slot<Kernel>>>>);
+pub struct Modules(Mutex<HashMap<(DataType, Op), Module>>);
+
+type Module = Arc<Vec<Slot<Kernel>>>;
 
 const FILL: usize = 0;
 const VERIFY: usize = 1;
 
 fn load_modules(gpu: &Gpu, pairs: &[(DataType, Op)]) -> Result<()> {
     let mut loaded = gpu.modules.0.lock().unwrap();
-    let texts = pairs.iter().map(|&(datatype, op)| kernels::ptx(datatype, op));
-    let missing = texts.unique_by(|ptx| ptx.as_ptr());
-    let missing = missing.filter(|ptx| !loaded.contains_key(&ptx.as_ptr().addr()));
-    let compiled = in_parallel(missing, |ptx| {
-        Ok((ptx.as_ptr().addr(), gpu.bind_cuda()?.kernels(ptx, &[kernels::FILL, kernels::VERIFY])?))
+    let missing = pairs.iter().filter(|pair| !loaded.contains_key(pair));
+    let by_text = missing.into_group_map_by(|&&(datatype, op)| kernels::ptx(datatype, op));
+    let compiled = in_parallel(by_text, |(ptx, pairs)| {
+        let module = Arc::new(gpu.bind_cuda()?.kernels(ptx, &[kernels::FILL, kernels::VERIFY])?);
+        Ok(pairs.into_iter().map(|&pair| (pair, module.clone())).collect_vec())
     })?;
-    loaded.extend(compiled);
+    loaded.extend(compiled.into_iter().flatten());
     Ok(())
 }
 
@@ -85,7 +86,7 @@ impl KernelChecker {
             return Ok(());
         }
         let modules = gpu.modules.0.lock().unwrap();
-        let module = modules.get(&kernels::ptx(datatype, layout.pattern.op).as_ptr().addr());
+        let module = modules.get(&(datatype, layout.pattern.op));
         let kernel = &module.context("the stream was not set up for this type and op")?[entry];
         // SAFETY: the table fits, and `uploading` keeps it until the stream is idle. The kernel
         // takes a job, and touches only the counter and the spans, which lie in the buffers.

@@ -52,6 +52,16 @@ impl Comm {
     }
 }
 
+/// Destroying may wait for other ranks, so a communicator that is only dropped lives on, and keeps
+/// the memory that it may still use.
+impl Drop for Comm {
+    fn drop(&mut self) {
+        if !self.handle.is_null() {
+            std::mem::forget((self.buffers.clone(), self.flags.take()));
+        }
+    }
+}
+
 /// Turns a step into work on a stream.
 pub trait Algorithm: Send {
     /// # Safety
@@ -69,8 +79,9 @@ impl NcclCommunicator {
     /// The buffers are let go only afterwards.
     fn close(mut self, close: Destroy<api::Comm>, name: &str) -> Result<()> {
         self.comm.deregister()?;
-        // SAFETY: the handle is dropped with `self`.
-        self.comm.api.check(unsafe { close(self.comm.handle.raw()) }, name)
+        let handle = std::mem::replace(&mut self.comm.handle, Slot::null());
+        // SAFETY: the handle is dropped here.
+        self.comm.api.check(unsafe { close(handle.raw()) }, name)
     }
 }
 
@@ -114,7 +125,9 @@ impl Communicator for NcclCommunicator {
                     let grow = api.need(api.functions.grow, "ncclCommGrow", 29)?;
                     let (id, config) =
                         (api::UniqueId::of(spec.first_id())?, &mut Config::new(&spec.options));
-                    (grow(parent, spec.size() as c_int, Some(&id), -1, child, config), "grow")
+                    // The other old ranks learn it from their root.
+                    let id = (rank == 0).then_some(&id);
+                    (grow(parent, spec.size() as c_int, id, -1, child, config), "grow")
                 }
             }
         };

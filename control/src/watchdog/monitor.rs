@@ -188,11 +188,15 @@ impl Monitor {
         if let Some(status) = self.final_status {
             self.watchdog.exit(status);
         }
-        let first = *self.times.first_signal.get_or_insert(self.times.now);
+        let first = self.times.first_signal;
+        if first.is_some_and(|first| self.times.now - first <= SAME_SIGNAL) {
+            return;
+        }
+        self.times.first_signal.get_or_insert(self.times.now);
         self.watchdog.shared.signal.store(signal, Ordering::Relaxed);
         // SIGKILL may be close behind.
         self.watchdog.leftovers().note();
-        if !self.workers_answer_signals || self.times.now - first > SAME_SIGNAL {
+        if !self.workers_answer_signals || first.is_some() {
             self.stop_at_once();
         }
     }

@@ -89,7 +89,8 @@ impl JsonRun {
     fn into_run(self, context: &mut ReadContext) -> Run {
         let setup = self.setup();
         let mut ending = self.ending();
-        ending.is_whole &= self.results.iter().all(|row| row.has_in_place);
+        // Under --out_of_place, busbw measures one placement in every row.
+        ending.is_whole &= self.is_ours() || self.results.iter().all(|row| row.has_in_place);
         let mut records = Vec::new();
         for (name, rows) in &self.results.into_iter().chunk_by(|row| row.experiment.clone()) {
             let start = records.len();

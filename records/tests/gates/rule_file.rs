@@ -119,8 +119,8 @@ fn a_mistake_is_named_with_its_line() {
         ("min_busbw = 4\nsize = ''", "expected a size"),
         ("min_busbw = 4\nranks = 0", "nonzero"),
         ("min_busbw = 4\ndevice = ' '", "device is empty"),
-        ("min_busbw = 4\ncollective = 'allreduce'", "is none of all_reduce,"),
-        ("min_busbw = 4\ntype = 'fp32'", "is none of int8,"),
+        ("min_busbw = 4\ncollective = 'all_red'", "is none of all_reduce,"),
+        ("min_busbw = 4\ntype = 'fp33'", "is none of int8,"),
     ];
     for (lines, why) in mistakes {
         gated(&format!("# ours\n[[rule]]\n{lines}"), &[healthy()])

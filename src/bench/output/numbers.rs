@@ -1,4 +1,4 @@
-//! PlacementResult as the table spells them: always plain decimals, which every parser takes.
+//! Numbers as the table spells them: always plain decimals, which every parser takes.
 
 /// With as many decimals, up to two, as fit in `width`. A longer whole number widens its column.
 pub fn fitted(value: f64, width: usize) -> String {

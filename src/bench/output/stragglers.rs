@@ -35,19 +35,23 @@ impl Stragglers {
     }
 }
 
+fn are_late(lateness_us: &[f64], time_us: f64) -> Vec<bool> {
+    let middle = (lateness_us.len() - 1) / 2;
+    let median = *lateness_us.to_vec().select_nth_unstable_by(middle, f64::total_cmp).1;
+    let allowed = LATE_US.max(LATE_SHARE_OF_TIME * time_us);
+    lateness_us.iter().map(|lateness| lateness - median > allowed).collect()
+}
+
 impl Sink for Stragglers {
     fn row(&mut self, row: &TableRow) -> Result<()> {
         for half in &row.placements {
-            let mut lateness = half.lateness_us.clone();
-            let median =
-                *lateness.select_nth_unstable_by((self.ranks.len() - 1) / 2, f64::total_cmp).1;
-            let allowed = LATE_US.max(LATE_SHARE_OF_TIME * half.record.time_us.unwrap_or_default());
-            for (sums, time, lateness) in
-                izip!(&mut self.ranks, &half.record.rank_times_us, &half.lateness_us)
+            let late = are_late(&half.lateness_us, half.record.time_us.unwrap_or_default());
+            for (sums, time, lateness, is_late) in
+                izip!(&mut self.ranks, &half.record.rank_times_us, &half.lateness_us, late)
             {
                 sums.time_us += time;
                 sums.lateness_us += lateness;
-                sums.times_late += f64::from(lateness - median > allowed);
+                sums.times_late += f64::from(is_late);
             }
         }
         Ok(())
@@ -80,4 +84,11 @@ impl Sink for Stragglers {
         }
         print(&text)
     }
+}
+
+#[test]
+fn a_rank_is_late_if_it_trails_the_median_by_much_of_the_time() {
+    let lateness_us = [1000.0, 1300.0, 1100.0, 900.0, 0.0];
+    assert_eq!(are_late(&lateness_us, 10.0), [false, true, false, false, false]);
+    assert_eq!(are_late(&lateness_us, 4000.0), [false; 5]);
 }

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::stream::{MaybeStream, Stream};
 use super::{NOT_READY, device};
+use crate::settings::setting;
 use crate::{Out, Status, give, leak};
 
 pub struct Event {
@@ -41,7 +42,8 @@ impl Event {
             assert!(event.is_timed, "the event was made without timing");
             event.reached.lock().unwrap().ok_or(NOT_READY)
         };
-        give(milliseconds, (time(stop)? - time(start)?).as_secs_f32() * 1e3)
+        let by_the_clock = (time(stop)? - time(start)?).as_secs_f32() * 1e6;
+        give(milliseconds, setting("EVENT_US", by_the_clock) / 1e3)
     }
 
     pub fn destroy(&self) -> Status {

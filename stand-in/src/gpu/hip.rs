@@ -76,7 +76,6 @@ export! {
     fn hipStreamQuery(stream: MaybeStream) { Stream::bound(stream).query() }
     fn hipStreamSynchronize(stream: MaybeStream) { Stream::bound(stream).synchronize() }
 
-    fn hipEventCreate(event: Out<&Event>) { Event::create(event, 0) }
     fn hipEventCreateWithFlags(event: Out<&Event>, flags: c_uint) { Event::create(event, flags) }
     fn hipEventRecord(event: &'static Event, stream: MaybeStream) { event.record(stream) }
     fn hipEventElapsedTime(time: Out<f32>, start: &Event, stop: &Event) { Event::elapsed(time, start, stop) }
@@ -84,7 +83,6 @@ export! {
 
     fn hipStreamBeginCapture(stream: MaybeStream, _mode: c_int) { Graph::begin_capture(stream) }
     fn hipStreamEndCapture(stream: MaybeStream, graph: Out<&Graph>) { Graph::end_capture(stream, graph) }
-    fn hipGraphInstantiate(out: Out<&Graph>, graph: &Graph, _node: usize, _log: usize, _room: usize) { graph.instantiate(out) }
     fn hipGraphInstantiateWithFlags(out: Out<&Graph>, graph: &Graph, _flags: u64) { graph.instantiate(out) }
     fn hipGraphLaunch(graph: &Graph, stream: MaybeStream) { graph.launch(stream) }
     fn hipGraphDestroy(graph: &Graph) { graph.destroy(false) }

@@ -96,23 +96,6 @@ fn divide(
     })
 }
 
-/// `ncclCommProperties_t`, as far as it is filled in.
-#[repr(C)]
-struct Properties {
-    size: usize,
-    magic: u32,
-    version: u32,
-    rank: c_int,
-    ranks: c_int,
-    device: c_int,
-    physical_device: c_int,
-    has_device_api: u8,
-    has_multimem: u8,
-    gin_type: c_int,
-    lsa_teams: c_int,
-    has_host_rma: u8,
-}
-
 export! {
     fn ncclGetUniqueId(id: Out<UniqueId>) { give(id, UniqueId::new()) }
 
@@ -171,24 +154,6 @@ export! {
     fn ncclCommCount(comm: Comm, ranks: Out<c_int>) { give(ranks, comm.ranks() as c_int) }
     fn ncclCommUserRank(comm: Comm, rank: Out<c_int>) { give(rank, comm.rank as c_int) }
     fn ncclCommGetAsyncError(comm: Comm, error: Out<c_int>) { give(error, comm.async_error.load(SeqCst)) }
-
-    fn ncclCommQueryProperties(comm: Comm, out: &mut Properties) {
-        comm.require_alive();
-        assert!(out.magic == MAGIC && out.size >= size_of::<Properties>(), "the properties are not initialised");
-        out.rank = comm.rank as c_int;
-        out.ranks = comm.ranks() as c_int;
-        out.device = comm.device;
-        out.physical_device = device::physical(comm.device);
-        out.has_device_api = 1;
-        out.has_multimem = 0;
-        // A caller that claims an older header is not told of the rest.
-        if out.version > 22_903 {
-            out.gin_type = 0;
-            out.lsa_teams = 1;
-            out.has_host_rma = (!has_fault("no-host-rma")).into();
-        }
-        Ok(())
-    }
 
     fn ncclCommFinalize(comm: Comm) {
         comm.require_alive();

@@ -47,7 +47,7 @@ struct Expectation {
 fn checked_context(comm: Comm, peer: c_int, signal: c_int, context: c_int) -> Result<u32, c_int> {
     assert!((peer as usize) < comm.ranks(), "there is no such rank");
     if has_fault("no-host-rma") {
-        return Err(fail(INVALID_ARGUMENT, c"this communicator has no one-sided operations"));
+        return Err(fail(INVALID_ARGUMENT, c"here, host RMA is not supported"));
     }
     // Several contexts came with 2.31.
     let contexts = if version() < 23_100 { 1 } else { comm.rma_contexts };
