@@ -69,7 +69,7 @@ impl Selection {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct RankLayout {
     pub threads: u32,
     pub per_thread: u32,

@@ -9,7 +9,8 @@ use records::failure::usage;
 use records::units::rank_list;
 use serde::{Deserialize, Serialize};
 
-use super::{BackendKind, Config, ConfigFingerprint};
+use super::split::Split;
+use super::{BackendKind, ConfigFingerprint, RankLayout};
 
 /// What a process says of itself when the job begins.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,18 +61,23 @@ fn host_names(processes: &[ProcessInfo]) -> Vec<&str> {
     hosts.map(|host| if needs_domains { host } else { short(host) }).collect()
 }
 
-fn require_one_job(config: &Config, processes: &[ProcessInfo], hosts: &[&str]) -> Result<()> {
+fn require_one_job(
+    backend: BackendKind,
+    ranks_each: u32,
+    processes: &[ProcessInfo],
+    hosts: &[&str],
+) -> Result<()> {
     for (process, (info, host)) in (0..).zip(processes.iter().zip(hosts)) {
         if let Some((name, of_root, own)) =
             processes[0].fingerprint.first_difference(&info.fingerprint)
         {
-            let rank = config.ranks_of(process).start;
+            let rank = process * ranks_each;
             return Err(usage(format!(
                 "{name} is {own} for rank {rank} (host {host}), but {of_root} for rank 0 (host {}); make it the same everywhere",
                 hosts[0]
             )));
         }
-        if config.backend == BackendKind::Host && *host != hosts[0] {
+        if backend == BackendKind::Host && *host != hosts[0] {
             return Err(usage(format!(
                 "--backend host works within one machine, but this job has hosts {} and {host}; use --backend mpi",
                 hosts[0]
@@ -83,11 +89,16 @@ fn require_one_job(config: &Config, processes: &[ProcessInfo], hosts: &[&str]) -
 
 impl RankMap {
     /// Checks that the processes make one job, and gives each rank a device.
-    pub fn new(config: &Config, processes: &[ProcessInfo]) -> Result<Self> {
+    pub fn new(
+        layout: &RankLayout,
+        backend: BackendKind,
+        split: Split,
+        processes: &[ProcessInfo],
+    ) -> Result<Self> {
         let hosts = host_names(processes);
-        require_one_job(config, processes, &hosts)?;
-        let ranks_each = config.ranks_per_process();
-        let may_share = config.layout.share_device || !config.backend.uses_gpus();
+        let ranks_each = layout.threads * layout.per_thread;
+        require_one_job(backend, ranks_each, processes, &hosts)?;
+        let may_share = layout.share_device || !backend.uses_gpus();
         let viewers = processes.iter().counts_by(ProcessInfo::view);
         let (mut taken, mut ranks) = (HashMap::new(), Vec::new());
         for (process, (info, host)) in (0..).zip(processes.iter().zip(hosts)) {
@@ -103,8 +114,10 @@ impl RankMap {
                  check CUDA_VISIBLE_DEVICES, or add --share-device",
                 info.visible.len()
             );
-            let group = config.variables.split.group_of(process);
-            for (rank, device) in config.ranks_of(process).zip(first as usize..) {
+            let group = split.group_of(process);
+            for (rank, device) in
+                (process * ranks_each..).zip(first as usize..).take(ranks_each as usize)
+            {
                 let device = info.visible[device % info.visible.len()].clone();
                 ranks.push(RankInfo {
                     rank,
@@ -162,8 +175,16 @@ mod tests {
 
     /// Each process is a host and the GPUs that it sees, with `>` before the one that
     /// `NCCL_TESTS_DEVICE` picks; the result is each rank's GPU.
-    fn gpus_taken(flags: &str, processes: &[(&str, &str)]) -> Result<String> {
-        let config = crate::cli::options::config_from(flags);
+    fn gpus_taken(per_thread: u32, processes: &[(&str, &str)]) -> Result<String> {
+        let layout = RankLayout { threads: 1, per_thread, ..RankLayout::default() };
+        taken_with(&layout, BackendKind::Nccl, processes)
+    }
+
+    fn taken_with(
+        layout: &RankLayout,
+        backend: BackendKind,
+        processes: &[(&str, &str)],
+    ) -> Result<String> {
         let device = |(index, id): (usize, char)| DeviceInfo {
             index,
             identity: id.into(),
@@ -173,49 +194,61 @@ mod tests {
             host: host.into(),
             machine: host[..1].into(),
             pid: 1,
-            fingerprint: config.fingerprint.clone(),
+            fingerprint: ConfigFingerprint::default(),
             first_device: gpus.find('>').map(|index| index as u32),
             visible: gpus.replace('>', "").chars().enumerate().map(device).collect(),
         };
-        let map = RankMap::new(&config, &processes.iter().map(introduce).collect_vec())?;
+        let map = RankMap::new(
+            layout,
+            backend,
+            Split::NONE,
+            &processes.iter().map(introduce).collect_vec(),
+        )?;
         Ok(map.ranks.into_iter().map(|member| member.device.identity).collect())
     }
 
     #[test]
     fn ranks_divide_the_gpus_that_they_see() {
         assert_eq!(
-            gpus_taken("-g 2", &[("a", "ABCD"), ("b", "EFGH"), ("a", "ABCD")]).unwrap(),
+            gpus_taken(2, &[("a", "ABCD"), ("b", "EFGH"), ("a", "ABCD")]).unwrap(),
             "ABEFCD"
         );
-        assert_eq!(gpus_taken("", &[("a", "C"), ("a", "A"), ("a", "B")]).unwrap(), "CAB");
+        assert_eq!(gpus_taken(1, &[("a", "C"), ("a", "A"), ("a", "B")]).unwrap(), "CAB");
         assert_eq!(
-            gpus_taken("", &[("a", "AB"), ("a", "CD"), ("a", "AB"), ("a", "CD")]).unwrap(),
+            gpus_taken(1, &[("a", "AB"), ("a", "CD"), ("a", "AB"), ("a", "CD")]).unwrap(),
             "ACBD"
         );
-        assert_eq!(gpus_taken("-g 5 --share-device", &[("a", "AB")]).unwrap(), "ABABA");
+        let sharing =
+            RankLayout { threads: 1, per_thread: 5, share_device: true, ..RankLayout::default() };
+        assert_eq!(taken_with(&sharing, BackendKind::Nccl, &[("a", "AB")]).unwrap(), "ABABA");
     }
 
     #[test]
     fn each_process_picks_its_own_first_device() {
-        assert_eq!(gpus_taken("", &[("a", "AB>CD"), ("a", "A>BCD")]).unwrap(), "CB");
+        assert_eq!(gpus_taken(1, &[("a", "AB>CD"), ("a", "A>BCD")]).unwrap(), "CB");
     }
 
     #[test]
     fn containers_of_one_machine_divide_its_gpus() {
-        assert_eq!(gpus_taken("", &[("a-pod1", "AB"), ("a-pod2", "AB")]).unwrap(), "AB");
+        assert_eq!(gpus_taken(1, &[("a-pod1", "AB"), ("a-pod2", "AB")]).unwrap(), "AB");
     }
 
     #[test]
     fn hosts_that_differ_only_in_their_domain_stay_apart() {
-        let error = gpus_taken("--backend host", &[("n.east", "A"), ("n.west", "A")]).unwrap_err();
+        let error = taken_with(
+            &RankLayout::default(),
+            BackendKind::Host,
+            &[("n.east", "A"), ("n.west", "A")],
+        )
+        .unwrap_err();
         assert!(error.to_string().contains("hosts n.east and n.west"), "{error}");
     }
 
     #[test]
     fn too_few_gpus_is_an_error_with_both_counts() {
-        let error = gpus_taken("-g 2", &[("a", "ABC"), ("a", "ABC")]).unwrap_err().to_string();
+        let error = gpus_taken(2, &[("a", "ABC"), ("a", "ABC")]).unwrap_err().to_string();
         assert!(error.contains("need 4 GPUs, but only 3"), "{error}");
-        let error = gpus_taken("", &[("a", "AB"), ("a", "A")]).unwrap_err().to_string();
+        let error = gpus_taken(1, &[("a", "AB"), ("a", "A")]).unwrap_err().to_string();
         assert!(error.contains("ranks 0-1 (host a) would use one GPU"), "{error}");
     }
 }

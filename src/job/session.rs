@@ -68,7 +68,9 @@ impl Session {
         watchdog.progress().enter(Phase::Connecting);
         let mut whole_job = None;
         let settled = world.gather_scatter(own, |all| {
-            let ranks = &whole_job.insert(RankMap::new(&config, &all)?).ranks;
+            let ranks = &whole_job
+                .insert(RankMap::new(&config.layout, config.backend, config.variables.split, &all)?)
+                .ranks;
             let mut fp8 =
                 ranks.iter().map(|rank| rank.device.has_fp8.then_some(rank.device.fp8_is_fnuz));
             let constants = JobConstants {

@@ -14,8 +14,6 @@ use records::units::Bytes;
 use verifiable::{DataType, Op};
 
 pub use self::to_config::Given;
-#[cfg(test)]
-pub use self::to_config::config_from;
 use self::values::{count, count_or_truth, one_of};
 use super::gate::GateOptions;
 use crate::job::{BackendKind, Choice};
@@ -80,7 +78,7 @@ pub struct RankFlags {
     /// Threads in each process
     #[arg(short = 't', long = "nthreads", value_name = "N", default_value = "1", value_parser = count(1..=4096))]
     pub threads: u32,
-    /// RankFlags, one GPU each, in each thread
+    /// Ranks, one GPU each, in each thread
     #[arg(short = 'g', long = "ngpus", value_name = "N", default_value = "1", value_parser = count(1..=4096))]
     pub per_thread: u32,
     /// Each thread sets up its own ranks

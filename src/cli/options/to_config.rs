@@ -188,11 +188,3 @@ impl Options {
         }
     }
 }
-
-#[cfg(test)]
-pub fn config_from(flags: &str) -> Config {
-    let matches =
-        Given::flags().clone().no_binary_name(true).get_matches_from(flags.split_whitespace());
-    let options: Options = clap::FromArgMatches::from_arg_matches(&matches).unwrap();
-    options.into_config(Selection::Binary(&collectives::AllReduce), &Given(&matches)).unwrap()
-}
