@@ -1,4 +1,4 @@
-//! Real jobs under Open MPI and MPICH, with whichever build this is.
+//! Real jobs under Open MPI and MPICH.
 //!
 //! `BUSBW_OPEN_MPI` and `BUSBW_MPICH` name the launchers. Run these with `--ignored launchers::`.
 
@@ -8,7 +8,7 @@ use rustix::process::Signal;
 
 use crate::columns::{COLLECTIVES, SWEEP, has_rows_of};
 use crate::launch::job::{Process, eventually, signal};
-use crate::launch::{Outcome, mpiexec, mpirun};
+use crate::launch::{Outcome, binaries, mpiexec, mpirun};
 use crate::meeting::pids;
 use crate::{QUICK, side_by_side};
 
@@ -75,53 +75,91 @@ fn a_killed_or_stopped_rank_leaves_no_process() {
     });
 }
 
-#[cfg(feature = "mpi")]
-mod linked {
-    use super::*;
+/// Each rank runs `script` in a shell, with `all_reduce_perf` on its path.
+fn run_script(launcher: Launcher, script: &str) -> Outcome {
+    let path = format!("{}:{}", binaries().display(), std::env::var("PATH").unwrap());
+    Process::start(launcher(2, "/bin/sh -ec").arg(script).env("PATH", path)).finish()
+}
 
-    /// The launcher of the linked MPI, and the other one.
-    fn own_and_foreign() -> (Launcher, Launcher) {
-        let outcome = crate::launch::run("RANK=0 WORLD_SIZE=2 all_reduce_perf --backend mpi");
-        let is_mpich = outcome.exits(1).stderr.contains("linked to MPICH");
-        if is_mpich { (mpiexec, mpirun) } else { (mpirun, mpiexec) }
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn one_launch_runs_benchmarks_in_sequence_and_leaves_mpi_to_the_one_that_needs_it() {
+    let host = format!("all_reduce_perf {QUICK}");
+    for launcher in LAUNCHERS {
+        run_script(launcher, &format!("{host}; {host}; {host} --backend mpi; {host}")).passes(4);
     }
+}
 
-    #[test]
-    #[ignore = "needs Open MPI and MPICH"]
-    fn every_collective_passes_on_the_mpi_backend() {
-        let outcome = run(own_and_foreign().0, 4, &format!("busbw run --backend mpi -w 0 {SWEEP}"));
-        has_rows_of(&outcome, &COLLECTIVES);
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn a_second_start_of_mpich_in_one_launch_is_refused() {
+    let mpi = format!("all_reduce_perf {QUICK} --backend mpi");
+    let outcome = run_script(mpiexec, &format!("{mpi}; {mpi}"));
+    assert_eq!(outcome.exits(1).explains("an mpiexec of its own").rows().len(), 1, "{outcome}");
+}
+
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn every_collective_passes_on_the_mpi_backend() {
+    for (launcher, library) in LAUNCHERS.into_iter().zip(["library=OpenMPI-", "library=MPICH-"]) {
+        let outcome = run(launcher, 4, &format!("busbw run --backend mpi -w 0 {SWEEP}"));
+        has_rows_of(outcome.prints(library), &COLLECTIVES);
     }
+}
 
-    #[test]
-    #[ignore = "needs Open MPI and MPICH"]
-    fn every_type_and_op_passes_on_the_mpi_backend() {
-        let line = format!("all_reduce_perf {QUICK} --backend mpi -w 0 -d all -o all");
-        run(own_and_foreign().0, 4, &line).passes(72);
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn every_type_and_op_passes_on_the_mpi_backend() {
+    let line = format!("all_reduce_perf {QUICK} --backend mpi -w 0 -d all -o all");
+    for launcher in LAUNCHERS {
+        run(launcher, 4, &line).passes(72);
     }
+}
 
-    #[test]
-    #[ignore = "needs Open MPI and MPICH"]
-    fn groups_and_faults_work_on_the_mpi_backend() {
-        let line = format!(
-            "NCCL_TESTS_SPLIT=%2 reduce_scatter_perf {QUICK} --backend mpi --inject drop@3"
-        );
-        let outcome = run(own_and_foreign().0, 4, &line);
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn groups_and_faults_work_on_the_mpi_backend() {
+    let line =
+        format!("NCCL_TESTS_SPLIT=%2 reduce_scatter_perf {QUICK} --backend mpi --inject drop@3");
+    for launcher in LAUNCHERS {
+        let outcome = run(launcher, 4, &line);
         outcome.exits(3).explains("ranks 1, 3 (").explains("the contribution of rank 3 is missing");
     }
+}
 
-    #[test]
-    #[ignore = "needs Open MPI and MPICH"]
-    fn the_mpi_backend_refuses_a_foreign_launcher() {
-        let outcome = run(own_and_foreign().1, 2, "all_reduce_perf --backend mpi");
-        assert!(outcome.exits(1).explains("does not join the 2 processes").rows().is_empty());
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn the_mpi_backend_refuses_the_library_of_another_launcher() {
+    for (launcher, library) in LAUNCHERS.into_iter().zip(["libmpich.so.12", "libmpi.so.40"]) {
+        let line = format!("BUSBW_MPI={library} all_reduce_perf --backend mpi");
+        let outcome = run(launcher, 2, &line);
+        assert!(outcome.exits(1).explains("does not join the processes of").rows().is_empty());
     }
+}
 
-    #[test]
-    #[ignore = "needs Open MPI and MPICH"]
-    fn the_watchdog_covers_mpis_start_up() {
-        let mut job = own_and_foreign().0(1, &format!("all_reduce_perf {QUICK} -T 2"));
-        let outcome = Process::start(job.args([":", "-np", "1", "sleep", "60"])).finish();
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn a_library_that_is_missing_or_turned_off_is_explained() {
+    for (variable, words) in [
+        ("BUSBW_MPI=none", "--backend mpi found no MPI library"),
+        ("BUSBW_MPI=libnothing.so", "cannot use BUSBW_MPI=libnothing.so"),
+    ] {
+        let line = format!("{variable} all_reduce_perf --backend mpi");
+        run(mpirun, 2, &line).exits(1).explains(words);
+    }
+}
+
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn the_watchdog_covers_mpis_start_up() {
+    // On one machine, only a library that is needed or named is started.
+    let cases = [("", "--backend mpi"), ("BUSBW_MPI=libmpi.so.40", "")];
+    let cases = cases.map(|case| (mpirun as Launcher, case));
+    let cases = cases.into_iter().chain([(mpiexec as Launcher, ("", "--backend mpi"))]);
+    side_by_side(cases, |(launcher, (variable, flags))| {
+        let line = format!("{variable} all_reduce_perf {QUICK} {flags} --setup-timeout 2");
+        let outcome =
+            Process::start(launcher(1, &line).args([":", "-np", "1", "sleep", "60"])).finish();
         outcome.prints("Test failure: timed out").explains("waits in MPI's start-up");
-    }
+    });
 }

@@ -7,7 +7,7 @@ use system::dynamic::{installed_in, on_ld_library_path};
 use system::mpi::{Abi, CommWorld, Mpi};
 
 use super::ancestors::ancestors;
-use super::pmi::Pmi;
+use super::pmi::{Pmi, USED_UP};
 use super::{Kind, Launcher};
 
 /// The programs that start ranks, which lie in the `bin` folder of their MPI.
@@ -17,9 +17,12 @@ const DAEMONS: [&str; 8] =
 /// The kinds of MPI that can join this launcher's job.
 fn suitable_abis(launcher: &Launcher, is_required: bool) -> &'static [Abi] {
     const BOTH: &[Abi] = &[Abi::OpenMpi, Abi::Mpich];
+    // Most launchers let each rank start MPI only once. The ranks of one machine can meet without
+    // it, so they leave it to the script's other programs, unless the user names a library.
+    let stays_out = launcher.one_machine == Some(true) && !launcher.has("BUSBW_MPI");
     match launcher.kind {
         Kind::Opaque(_) => BOTH,
-        _ if launcher.processes == 1 && !is_required => &[],
+        _ if (launcher.processes == 1 || stays_out) && !is_required => &[],
         Kind::OpenMpi => &[Abi::OpenMpi],
         _ if Pmi::of(launcher).is_some() => &[Abi::Mpich],
         Kind::Slurm | Kind::Flux | Kind::Pmi if launcher.has("PMIX_RANK") => &[Abi::OpenMpi],
@@ -59,6 +62,10 @@ fn candidates(names: &'static [&'static str]) -> impl Iterator<Item = PathBuf> {
 pub fn start(launcher: &Launcher, is_required: bool) -> Result<Option<CommWorld>> {
     let remedy = "start it with that MPI's own launcher, or name the library in BUSBW_MPI";
     let Some(mpi) = find_mpi(launcher, is_required)? else {
+        ensure!(
+            !(is_required && Pmi::is_used_up(launcher)),
+            "--backend mpi cannot start, because {USED_UP}"
+        );
         ensure!(
             !is_required,
             "--backend mpi found no MPI library for {}; install one and {remedy}",

@@ -13,6 +13,9 @@ use super::{Kind, Launcher};
 /// Every server takes values of 256 characters.
 const BYTES_IN_A_VALUE: usize = 100;
 
+pub const USED_UP: &str = "an earlier program has used up PMI_FD, or a wrapper has closed it; \
+    start each program directly, with an mpiexec of its own";
+
 pub struct Pmi(BufReader<File>);
 
 impl Pmi {
@@ -28,6 +31,10 @@ impl Pmi {
         // The server never speaks first, so anything to read is the end of the connection.
         let ended = poll(&mut [PollFd::new(&socket, PollFlags::IN)], Some(&Timespec::default()));
         (kind == FileType::Socket && ended == Ok(0)).then(|| Self(BufReader::new(socket.into())))
+    }
+
+    pub fn is_used_up(launcher: &Launcher) -> bool {
+        launcher.kind == Kind::Hydra && launcher.has("PMI_FD") && Self::of(launcher).is_none()
     }
 
     /// Sends one command, and returns the reply's `field`.

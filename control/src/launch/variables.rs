@@ -1,9 +1,10 @@
 //! Finding rank 0 from variables, for launchers that can't be asked.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use system::digest;
 
 use super::ancestors::ancestors;
+use super::pmi::{Pmi, USED_UP};
 use super::{Kind, Launcher, slurm};
 use crate::rendezvous::{Endpoint, JobId, Rendezvous};
 
@@ -27,6 +28,10 @@ pub fn rendezvous(launcher: &Launcher) -> Result<Rendezvous> {
         hosts.extend(slurm::nodes_for_task_0(launcher));
     }
     if hosts.is_empty() {
+        ensure!(
+            !Pmi::is_used_up(launcher),
+            "cannot ask where rank 0 is, because {USED_UP}, or set MASTER_ADDR"
+        );
         let or_mpi = match launcher.kind {
             Kind::OpenMpi => ", or name Open MPI's libmpi.so.40 in BUSBW_MPI",
             _ => "",
