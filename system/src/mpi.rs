@@ -153,7 +153,7 @@ impl CommWorld {
 
     /// Gives every rank the bytes of rank 0.
     pub fn bcast(&self, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let (_running, byte) = (self.mpi.lock()?, self.mpi.constant("byte", 0x4c00_010d)?);
+        let (running, byte) = (self.mpi.lock()?, self.mpi.constant("byte", 0x4c00_010d)?);
         let bcast = |data: &mut [u8]| {
             let (function, length) = (self.mpi.functions.bcast, c_int::try_from(data.len())?);
             // SAFETY: MPI is running, the handles are its own, and the slice has that length.
@@ -163,6 +163,9 @@ impl CommWorld {
         bcast(&mut length)?;
         bytes.resize(usize::from_le_bytes(length), 0);
         bcast(&mut bytes)?;
+        drop(running);
+        // A broadcast may return with its sends still queued, and only a call to MPI moves them on.
+        self.barrier()?;
         Ok(bytes)
     }
 
