@@ -15,7 +15,7 @@ use system::mpi::CommWorld;
 
 use crate::clock_sync::{ClockOffset, Nanos, Release, now};
 use crate::connection::{Connection, MESSAGE_LIMIT, decode, encode};
-use crate::launch::{Bootstrap, Launcher};
+use crate::launch::{Bootstrap, Launcher, MpiUse};
 use crate::rendezvous::{self, Hello};
 use crate::watchdog::{Event, Notice, Phase, Watchdog};
 
@@ -47,10 +47,9 @@ pub struct World {
 }
 
 impl World {
-    /// `needs_mpi` says that MPI must start even where the processes could meet without it.
-    pub fn join(launcher: &Launcher, needs_mpi: bool, watchdog: &Watchdog) -> Result<Self> {
+    pub fn join(launcher: &Launcher, usage: MpiUse, watchdog: &Watchdog) -> Result<Self> {
         watchdog.progress().enter(Phase::StartingMpi);
-        let mut bootstrap = Bootstrap::start(launcher, needs_mpi)?;
+        let mut bootstrap = Bootstrap::start(launcher, usage)?;
         let (process, processes) = (bootstrap.process, bootstrap.processes);
         ensure!(processes <= 65_536, "{processes} processes are more than the limit of 65536");
         watchdog.tell(Event::Placed { process });

@@ -64,7 +64,7 @@ pub fn run(request: &Request) -> Result<Status> {
     let watchdog =
         Watchdog::start(&launcher, ProgressTable::new(1, 1), timeouts, Leftovers::default())?;
     let compare = || {
-        let mut world = World::join(&launcher, request.backend == BackendKind::Mpi, &watchdog)?;
+        let mut world = World::join(&launcher, request.backend.mpi_use(), &watchdog)?;
         watchdog.progress().enter(Phase::Barrier);
         if !knows_rank && world.is_root() {
             show_own()?;

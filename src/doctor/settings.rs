@@ -37,7 +37,7 @@ pub fn launch(backend: BackendKind, launcher: &Result<Launcher>) -> Examination 
     let installed = ["mpirun", "srun", "torchrun"].into_iter().filter(is_installed).join(", ");
     exam.fact("launchers on PATH", if installed.is_empty() { "none" } else { &installed });
     let is_required = backend == BackendKind::Mpi;
-    match launcher.as_ref().map_or(Ok(None), |launcher| find_mpi(launcher, is_required)) {
+    match launcher.as_ref().map_or(Ok(None), |launcher| find_mpi(launcher, backend.mpi_use())) {
         Ok(Some(mpi)) => exam.fact("MPI", format!("{} {}", mpi.name, mpi.version)),
         Ok(None) if is_required => {
             exam.problem("no MPI library suits this launcher; install one, or name it in BUSBW_MPI")

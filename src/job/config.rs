@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use backend::{CommOptions, GpuSpec, Implementation, Vendor};
 use collectives::{Collective, Problem, Traffic};
+use control::launch::MpiUse;
 use control::watchdog::Timeouts;
 use itertools::Itertools;
 use records::failure::usage;
@@ -14,7 +15,7 @@ use records::gate::GateSpec;
 use serde::{Deserialize, Serialize};
 
 use super::{Choice, Sweep, Variables};
-use crate::measure::{Injection, Method};
+use crate::measure::{Blocking, Injection, Method};
 
 const MOST_RANKS: u64 = 65_536;
 
@@ -97,6 +98,10 @@ impl BackendKind {
         self.vendor().is_some()
     }
 
+    pub fn mpi_use(self) -> MpiUse {
+        if self == Self::Mpi { MpiUse::Data } else { MpiUse::Nothing }
+    }
+
     pub fn vendor(self) -> Option<Vendor> {
         match self {
             Self::Nccl => Some(Vendor::Nvidia),
@@ -135,6 +140,13 @@ impl ConfigFingerprint {
 impl Config {
     pub fn ranks_per_process(&self) -> u32 {
         self.layout.threads * self.layout.per_thread
+    }
+
+    pub fn mpi_use(&self) -> MpiUse {
+        match (self.backend.mpi_use(), self.method.blocking) {
+            (MpiUse::Nothing, Blocking::WaitAndBarrier) => MpiUse::Barrier,
+            (usage, _) => usage,
+        }
     }
 
     pub fn ranks_of(&self, process: u32) -> Range<u32> {

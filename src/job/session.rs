@@ -57,8 +57,7 @@ impl Session {
     fn open(config: Config, launcher: &Launcher, watchdog: &Watchdog) -> (Self, World) {
         // MPI and NCCL set variables as they start, so no other thread may be reading any.
         let began = Instant::now();
-        let mut world =
-            watchdog.or_refuse(World::join(launcher, config.backend == BackendKind::Mpi, watchdog));
+        let mut world = watchdog.or_refuse(World::join(launcher, config.mpi_use(), watchdog));
         let joined = Instant::now();
         watchdog.progress().enter(Phase::FindingDevices);
         let backend = watchdog.or_fail(load_backend(&config, &world));

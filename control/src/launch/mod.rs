@@ -15,7 +15,7 @@ use itertools::Itertools;
 use system::mpi::CommWorld;
 
 pub use self::launcher::{Kind, Launcher};
-pub use self::mpi::find_mpi;
+pub use self::mpi::{MpiUse, find_mpi};
 use self::pmi::Pmi;
 pub(crate) use self::pmi::ask_to_abort;
 use crate::connection::{decode, encode};
@@ -28,8 +28,8 @@ pub(crate) struct Bootstrap {
 }
 
 impl Bootstrap {
-    pub fn start(launcher: &Launcher, needs_mpi: bool) -> Result<Self> {
-        let mpi = mpi::start(launcher, needs_mpi)?;
+    pub fn start(launcher: &Launcher, usage: MpiUse) -> Result<Self> {
+        let mpi = mpi::start(launcher, usage)?;
         let (process, processes) = match (&mpi, launcher.kind) {
             (Some(mpi), _) => (mpi.rank, mpi.size),
             (None, Kind::Opaque(sign)) => bail!(

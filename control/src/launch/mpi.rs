@@ -14,12 +14,24 @@ use super::{Kind, Launcher};
 const DAEMONS: [&str; 8] =
     ["orterun", "orted", "prterun", "prted", "prte", "mpirun", "hydra_pmi_proxy", "mpiexec.hydra"];
 
+/// What a job wants of MPI, beyond finding rank 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MpiUse {
+    Nothing,
+    /// The barrier is timed, so only MPI's gives the times that nccl-tests reports.
+    Barrier,
+    /// MPI moves the data, and must start.
+    Data,
+}
+
 /// The kinds of MPI that can join this launcher's job.
-fn suitable_abis(launcher: &Launcher, is_required: bool) -> &'static [Abi] {
+fn suitable_abis(launcher: &Launcher, usage: MpiUse) -> &'static [Abi] {
     const BOTH: &[Abi] = &[Abi::OpenMpi, Abi::Mpich];
     // Most launchers let each rank start MPI only once. The ranks of one machine can meet without
-    // it, so they leave it to the script's other programs, unless the user names a library.
-    let stays_out = launcher.one_machine == Some(true) && !launcher.has("BUSBW_MPI");
+    // it, so they leave it to the script's other programs, unless it is wanted.
+    let is_wanted = usage != MpiUse::Nothing || launcher.has("BUSBW_MPI");
+    let stays_out = launcher.one_machine == Some(true) && !is_wanted;
+    let is_required = usage == MpiUse::Data;
     match launcher.kind {
         Kind::Opaque(_) => BOTH,
         _ if (launcher.processes == 1 || stays_out) && !is_required => &[],
@@ -34,8 +46,8 @@ fn suitable_abis(launcher: &Launcher, is_required: bool) -> &'static [Abi] {
 }
 
 /// Loads the library that would join this launcher's job, without starting it.
-pub fn find_mpi(launcher: &Launcher, is_required: bool) -> Result<Option<Mpi>> {
-    let abis = suitable_abis(launcher, is_required);
+pub fn find_mpi(launcher: &Launcher, usage: MpiUse) -> Result<Option<Mpi>> {
+    let abis = suitable_abis(launcher, usage);
     match launcher.variable("BUSBW_MPI") {
         _ if abis.is_empty() => Ok(None),
         Some("none") => Ok(None),
@@ -59,9 +71,10 @@ fn candidates(names: &'static [&'static str]) -> impl Iterator<Item = PathBuf> {
 }
 
 /// `None` where the job has no MPI, and needs none.
-pub fn start(launcher: &Launcher, is_required: bool) -> Result<Option<CommWorld>> {
+pub fn start(launcher: &Launcher, usage: MpiUse) -> Result<Option<CommWorld>> {
+    let is_required = usage == MpiUse::Data;
     let remedy = "start it with that MPI's own launcher, or name the library in BUSBW_MPI";
-    let Some(mpi) = find_mpi(launcher, is_required)? else {
+    let Some(mpi) = find_mpi(launcher, usage)? else {
         ensure!(
             !(is_required && Pmi::is_used_up(launcher)),
             "--backend mpi cannot start, because {USED_UP}"
