@@ -12,15 +12,15 @@ use backend::{CommSpec, Derivation, Init};
 use collectives::{AllReduce, Placement};
 use control::World;
 use itertools::Itertools;
-use records::failure::{Failure, Status, explain};
+use records::failure::{Failure, Status, explain, usage};
 use records::text::{counted, print};
 use records::verdict::{Outcome, decide};
 
 pub use self::sizes::Resize;
 use self::timers::{Timer, Timers, timed};
 use crate::job::{Session, refuse_if};
-use crate::measure::diagnosis::{self, MOST_DIAGNOSES};
-use crate::measure::{Checks, Comm, Experiment, NoBarrier, Rank};
+use crate::measure::diagnosis::{self, MOST_DIAGNOSES, WrongData};
+use crate::measure::{Checks, Comm, Experiment, Injection, NoBarrier, Rank, Series};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Test {
@@ -55,12 +55,15 @@ struct Runner<'a> {
     world: &'a mut World,
     timers: Timers<'a>,
     rank: Rank,
-    checks: Checks,
+    next_seed: u64,
     failed_checks: u32,
+    /// Those of this rank that no all_reduce has given a chance to act.
+    idle_injections: Vec<Injection>,
 }
 
 pub fn run(request: &Request, session: &Session, world: &mut World) -> Result<Status> {
-    let (processes, (first, rule, last)) = (world.processes, request.sweep);
+    let processes = world.processes;
+    let (first, rule, last) = request.sweep;
     let first = if first == 0 { processes } else { first.min(processes) };
     let can_run = |&size: &u32| {
         request.test == Test::Init || (1..size).contains(&request.resize.smaller(size))
@@ -81,18 +84,24 @@ pub fn run(request: &Request, session: &Session, world: &mut World) -> Result<St
     {
         timers.note(world, timer, Some(time))?;
     }
-    let checks = Checks { next_seed: session.constants.seed, diagnoses: true };
-    let mut runner = Runner { request, session, world, timers, rank, checks, failed_checks: 0 };
+    let mut idle_injections = session.config.injections.clone();
+    idle_injections.retain(|injection| injection.rank == rank.in_job);
+    let next_seed = session.constants.seed;
+    let failed_checks = 0;
+    let mut runner =
+        Runner { request, session, world, timers, rank, next_seed, failed_checks, idle_injections };
     sizes.into_iter().for_each(|size| session.watchdog.or_fail(runner.run_size(size)));
     runner.timers.flush(runner.world)?;
+    // A planted fault that never acted would pass for an alarm that does not fire.
+    if let Some(idle) = runner.idle_injections.first() {
+        let why = "no all_reduce ran there; choose another rank, or change -b, -e or -W";
+        return Err(usage(format!("--inject {idle} never acted: {why}")));
+    }
     runner.world.finalize(|| {
         print(&runner.timers.summary())?;
-        let status =
-            decide([if runner.failed_checks > 0 { Outcome::WrongData } else { Outcome::Passed }]);
-        let failure = Failure::new(
-            status,
-            format!("{} failed", counted(runner.failed_checks as usize, "check")),
-        );
+        let failed = runner.failed_checks as usize;
+        let status = decide([if failed > 0 { Outcome::WrongData } else { Outcome::Passed }]);
+        let failure = Failure::new(status, format!("{} failed", counted(failed, "check")));
         Ok(Failure::report((status != Status::Passed).then_some(failure)))
     })
 }
@@ -102,10 +111,8 @@ impl Runner<'_> {
         let Request { test, warmup, iterations, resize, .. } = *self.request;
         let smaller = resize.smaller(size);
         self.timers.begin_size(self.world, size)?;
-        self.session
-            .watchdog
-            .progress()
-            .set_case(format!("{test:?} with {size} ranks").to_lowercase());
+        let case = format!("{test:?} with {size} ranks").to_lowercase();
+        self.session.watchdog.progress().set_case(case);
         self.timers.is_enabled = warmup == 0;
         let mut parent = match test {
             Test::Init => None,
@@ -158,13 +165,10 @@ impl Runner<'_> {
     }
 
     fn connect(&self, size: u32, init: Init) -> Result<(CommSpec, Comm)> {
+        let Session { backend, config, .. } = self.session;
         let spec = self.session.comm_spec((0..size).collect(), init);
-        let mut comms = Comm::connect(
-            &*self.session.backend,
-            &spec,
-            slice::from_ref(&self.rank),
-            &self.session.config.injections,
-        )?;
+        let ranks = slice::from_ref(&self.rank);
+        let mut comms = Comm::connect(&**backend, &spec, ranks, &config.injections)?;
         Ok((spec, comms.remove(0)))
     }
 
@@ -186,18 +190,16 @@ impl Runner<'_> {
     /// The first `smaller` ranks stay together. A split gives the rest a communicator too.
     fn divide(&mut self, parent: &Membership, smaller: u32, size: u32) -> Result<Membership> {
         self.barrier()?;
-        let (stays, is_split) = (self.rank.in_job < smaller, self.request.test == Test::Split);
+        let Request { test, aborts, .. } = *self.request;
+        let stays = self.rank.in_job < smaller;
+        let is_split = test == Test::Split;
         let ranks = if stays { 0..smaller } else { smaller..size };
         let spec = self.session.comm_spec(ranks.collect(), Init::default());
         let (timer, how) = match is_split {
             true => (Timer::Split, Derivation::Split { color: (!stays).into() }),
-            false => (
-                Timer::Shrink,
-                Derivation::Shrink {
-                    excluded: (smaller..size).collect(),
-                    aborts: self.request.aborts,
-                },
-            ),
+            false => {
+                (Timer::Shrink, Derivation::Shrink { excluded: (smaller..size).collect(), aborts })
+            }
         };
         let parent = if stays || is_split { parent.as_ref() } else { None };
         self.time(timer, parent, |(_, parent), it| it.derive(parent, &how, spec))
@@ -208,60 +210,72 @@ impl Runner<'_> {
         let id = root.map(|(_, comm)| comm.communicator.id_for_growth()).transpose()?;
         let init = Init::Grow(self.exchange_ids(id.map(|id| id.bytes))?.concat());
         self.time(Timer::Grow, self.is_below(size), |(), it| match parent {
-            Some((_, parent)) => it.derive(
-                parent,
-                &Derivation::Grow,
-                it.session.comm_spec((0..size).collect(), init),
-            ),
+            Some((_, parent)) => {
+                let spec = it.session.comm_spec((0..size).collect(), init);
+                it.derive(parent, &Derivation::Grow, spec)
+            }
             None => it.connect(size, init),
         })
     }
 
     /// Times a few small all_reduce calls, and then checks one.
     fn work(&mut self, membership: &mut Membership) -> Result<()> {
-        let (session, size) = (self.session, self.session.config.sweep.max.get());
+        let session = self.session;
         let series = session.series(&AllReduce, session.config.sweep.pairs(&AllReduce)[0]);
-        self.rank.heartbeat.enter(Timer::AllReduce.phase());
-        let mut member = None;
-        if let Some((spec, comm)) = membership {
-            let local = session.local_ranks(
-                spec,
-                slice::from_mut(&mut self.rank),
-                slice::from_mut(comm),
-            )?;
-            member = Some((Experiment::new(&local, &series, size, Placement::OutOfPlace), local));
-        }
-        for _ in 0..self.request.work_iterations {
-            let issued = member
-                .as_mut()
-                .map(|(experiment, local)| timed(|| local.issue_untimed(experiment, 0)));
-            self.timers.note(self.world, Timer::AllReduce, issued.transpose()?.unzip().1)?;
-            let waited = member.as_mut().map(|(_, local)| timed(|| local.wait()));
-            self.timers.note(self.world, Timer::Waiting, waited.transpose()?.unzip().1)?;
-        }
-        session.watchdog.leftovers().note();
-        // With no timed call before it, the check would connect, and so change what teardown costs.
-        let member = member.filter(|_| self.request.work_iterations > 0);
-        let mut checks = self.checks;
-        let found = member
-            .map(|(experiment, mut local)| local.check(&experiment, &mut NoBarrier, &mut checks));
-        let found = found.transpose()?.flatten().map(|(_, ranks)| ranks).unwrap_or_default();
-        self.checks.next_seed = self.checks.next_seed.wrapping_add(1);
+        let size = session.config.sweep.max.get();
+        let heartbeat = self.rank.heartbeat.clone();
+        heartbeat.enter(Timer::AllReduce.phase());
+        let is_member = membership.is_some();
+        let found =
+            heartbeat.among_some(is_member, || self.all_reduce(membership, &series, size))?;
+        self.next_seed = self.next_seed.wrapping_add(1);
         self.world.gather_bcast(found, |all| {
             let wrong = all.iter().flatten().collect_vec();
             self.failed_checks += u32::from(!wrong.is_empty());
             if !wrong.is_empty() && self.failed_checks <= MOST_DIAGNOSES {
                 let mut record = series.record(1, size, Placement::OutOfPlace, 0.0);
                 record.wrong = Some(wrong.iter().map(|rank| rank.elements).sum());
-                explain(&diagnosis::explain(
-                    &record,
-                    &wrong,
-                    |it| session.rank_map.name(it),
-                    "the same command",
-                ));
+                let name = |ranks: &[u32]| session.rank_map.name(ranks);
+                explain(&diagnosis::explain(&record, &wrong, name, "the same command"));
             }
             Ok(())
         })
+    }
+
+    fn all_reduce(
+        &mut self,
+        membership: &mut Membership,
+        series: &Series,
+        size: usize,
+    ) -> Result<Vec<WrongData>> {
+        let leftovers = self.session.watchdog.leftovers();
+        let Some((spec, comm)) = membership else {
+            for _ in 0..self.request.work_iterations {
+                self.timers.note(self.world, Timer::AllReduce, None)?;
+                self.timers.note(self.world, Timer::Waiting, None)?;
+            }
+            leftovers.note();
+            return Ok(Vec::new());
+        };
+        let in_job = self.rank.in_job;
+        let ranks = slice::from_mut(&mut self.rank);
+        let mut local = self.session.local_ranks(spec, ranks, slice::from_mut(comm))?;
+        let experiment = Experiment::new(&local, series, size, Placement::OutOfPlace);
+        for _ in 0..self.request.work_iterations {
+            let ((), issuing) = timed(|| local.issue_untimed(&experiment, 0))?;
+            self.timers.note(self.world, Timer::AllReduce, Some(issuing))?;
+            let ((), waiting) = timed(|| local.wait())?;
+            self.timers.note(self.world, Timer::Waiting, Some(waiting))?;
+        }
+        leftovers.note();
+        // With no timed call before it, the check would connect, and so change what teardown costs.
+        if self.request.work_iterations == 0 {
+            return Ok(Vec::new());
+        }
+        self.idle_injections.retain(|injection| !injection.applies(in_job, &spec.ranks));
+        let mut checks = Checks { next_seed: self.next_seed, diagnoses: true };
+        let failure = local.check(&experiment, &mut NoBarrier, &mut checks)?;
+        Ok(failure.map(|(_, found)| found).unwrap_or_default())
     }
 
     fn end(&mut self, membership: Membership) -> Result<()> {

@@ -41,3 +41,22 @@ fn communicators_are_aborted_only_when_asked() {
         }
     }
 }
+
+#[test]
+fn ranks_outside_the_communicator_are_not_blamed_for_its_hang() {
+    let line = "comm_ops_perf init -b 2 -s fixed --inject hang@1 -T 3 --setup-timeout 60";
+    StandIn::nccl().run_job(4, line).exits(5).explains("no progress for 3 s: rank 1 (");
+}
+
+#[test]
+fn a_planted_fault_fails_the_run_whether_or_not_it_acts() {
+    let stand_in = StandIn::nccl();
+    for (flags, code, words) in [
+        ("", 3, "wrong data in rank 2 ("),
+        ("-b 2", 2, "flip@2 never acted"),
+        ("-W 0", 2, "flip@2 never acted"),
+    ] {
+        let line = format!("comm_ops_perf init --inject flip@2 {flags}");
+        stand_in.run_job(3, &line).exits(code).explains(words);
+    }
+}

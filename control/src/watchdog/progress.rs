@@ -78,6 +78,18 @@ impl Heartbeat {
         self.beats.store(self.beats.load(Relaxed) + 1, Relaxed);
     }
 
+    /// Runs steps that only some ranks take. The others count as past them, so that they are not
+    /// blamed for a hang there, and afterwards all are level again.
+    pub fn among_some<T>(&self, takes_part: bool, steps: impl FnOnce() -> T) -> T {
+        let past = self.position.load(Relaxed) + (1 << 32);
+        if !takes_part {
+            self.position.store(past, Relaxed);
+        }
+        let outcome = steps();
+        self.position.store(past, Relaxed);
+        outcome
+    }
+
     /// Runs a call that is made for this rank, and that the thread's other ranks wait for.
     pub fn during<T>(&self, call: impl FnOnce() -> T) -> T {
         flagged(&self.is_called, true, call)

@@ -35,7 +35,7 @@ const KINDS: [(Kind, &str); 8] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Injection {
     kind: Kind,
-    rank: u32,
+    pub rank: u32,
     /// Makes it the fault of a pair: it acts only in a communicator that has this rank too.
     partner: Option<u32>,
     delay: Option<Duration>,
