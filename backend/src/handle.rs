@@ -13,6 +13,7 @@ unsafe impl<T> Send for Slot<T> {}
 unsafe impl<T> Sync for Slot<T> {}
 
 /// A handle as it is passed to the library, valid for as long as its owner is borrowed.
+#[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Raw<'a, T>(*mut c_void, PhantomData<&'a Slot<T>>);
 

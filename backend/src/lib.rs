@@ -27,7 +27,9 @@ pub use work::{GraphStep, Layout, Role, Span, Step};
 pub trait Backend: Send + Sync {
     fn library(&self) -> Library;
 
-    fn capabilities(&self) -> Capabilities;
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
 
     /// Those that this process can see; at least one.
     fn devices(&self) -> Vec<DeviceInfo>;

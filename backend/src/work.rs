@@ -86,8 +86,21 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub(crate) const PIECE_BYTES: usize = 4 << 20;
+
     pub fn spans_of(&self, role: Role) -> impl Iterator<Item = &Span> {
         self.spans.iter().filter(move |span| span.role == role)
+    }
+
+    /// One of its spans, in pieces short enough to stage in host memory.
+    pub fn pieces(&self, span: Span) -> impl Iterator<Item = Span> + use<> {
+        let width = self.pattern.encoding.datatype.bytes();
+        (0..span.bytes).step_by(Self::PIECE_BYTES).map(move |done| Span {
+            at: span.at + done,
+            bytes: Self::PIECE_BYTES.min(span.bytes - done),
+            content: Content { first: span.content.first + (done / width) as u64, ..span.content },
+            role: span.role,
+        })
     }
 }
 

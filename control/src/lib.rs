@@ -10,5 +10,5 @@ pub mod watchdog;
 mod world;
 
 pub use leftovers::Leftovers;
-pub use thread_group::{ThreadComm, ThreadGroup};
+pub use thread_group::{Barrier, ThreadComm, ThreadGroup};
 pub use world::World;

@@ -64,24 +64,6 @@ impl ThreadComm<'_> {
         Ok(())
     }
 
-    pub fn barrier(&mut self) -> Result<()> {
-        self.meet(Pause::MaySleep, World::barrier)
-    }
-
-    /// A barrier that all threads leave at the same time.
-    pub fn start_together(&mut self) -> Result<()> {
-        self.meet(Pause::StayAwake, World::start_together)
-    }
-
-    /// As `start_together`, and says when that time was, however late this thread woke.
-    pub fn common_start(&mut self) -> Result<Instant> {
-        let start_time = &self.group.start_time;
-        self.meet(Pause::StayAwake, |world| {
-            world.common_start().map(|common| *start_time.lock().unwrap() = common)
-        })?;
-        Ok(*start_time.lock().unwrap())
-    }
-
     /// Thread 0 of rank 0 gets every thread's value, in order, and gives all the same reply.
     pub fn gather_bcast<T, R>(
         &mut self,
@@ -104,5 +86,34 @@ impl ThreadComm<'_> {
             Ok(())
         })?;
         decode(&group.reply.lock().unwrap())
+    }
+}
+
+/// How the threads of an experiment wait for each other.
+pub trait Barrier {
+    fn wait(&mut self) -> Result<()>;
+
+    /// A barrier that all leave at the same time.
+    fn start_together(&mut self) -> Result<()>;
+
+    /// As `start_together`, and says when that time was, however late this thread woke.
+    fn common_start(&mut self) -> Result<Instant>;
+}
+
+impl Barrier for ThreadComm<'_> {
+    fn wait(&mut self) -> Result<()> {
+        self.meet(Pause::MaySleep, World::barrier)
+    }
+
+    fn start_together(&mut self) -> Result<()> {
+        self.meet(Pause::StayAwake, World::start_together)
+    }
+
+    fn common_start(&mut self) -> Result<Instant> {
+        let start_time = &self.group.start_time;
+        self.meet(Pause::StayAwake, |world| {
+            world.common_start().map(|common| *start_time.lock().unwrap() = common)
+        })?;
+        Ok(*start_time.lock().unwrap())
     }
 }

@@ -41,25 +41,20 @@ pub fn look(request: &Request, place: Option<Place>) -> Lookup {
         Some(Err(error)) => return Lookup::Broken(format!("{error:#}")),
         Some(Ok(api)) => api,
     };
-    let is_of_use =
-        |feature| feature != Feature::PeerPointers || request.vendor() == Vendor::Nvidia;
-    let features = Feature::ALL.into_iter().filter(|&(feature, ..)| is_of_use(feature));
-    let (has, lacks): (Vec<_>, Vec<_>) = features.partition(|&(feature, ..)| api.has(feature));
-    Lookup::Usable(Library {
-        title: format!("{} {}", api.flavour.name(), api.version_text()),
-        cuda: cuda_built_for(&api),
-        has: has
-            .into_iter()
-            .map(|(_, name, _)| name)
-            .chain(api.has_all_to_all_v().then_some("its own alltoallv"))
-            .map(String::from)
-            .collect(),
-        lacks: lacks
-            .into_iter()
-            .map(|(feature, name, _)| format!("{name}: from {}", api.first_release(feature)))
-            .collect(),
-        file: api.preloaded.unwrap_or(api.file),
-    })
+    let (mut has, mut lacks) = (Vec::new(), Vec::new());
+    for (feature, name, _) in Feature::ALL {
+        match feature {
+            Feature::PeerPointers if request.vendor() != Vendor::Nvidia => {}
+            _ if api.has(feature) => has.push(name.into()),
+            _ => lacks.push(format!("{name}: from {}", api.first_release(feature))),
+        }
+    }
+    if api.has_all_to_all_v() {
+        has.push("its own alltoallv".into());
+    }
+    let title = format!("{} {}", api.flavour.name(), api.version_text());
+    let cuda = cuda_built_for(&api);
+    Lookup::Usable(Library { title, file: api.preloaded.unwrap_or(api.file), cuda, has, lacks })
 }
 
 /// No call tells it, but the library's banner does, and that comes before the bulk of its kernels.

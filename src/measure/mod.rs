@@ -15,6 +15,7 @@ mod tests;
 mod timing;
 
 use anyhow::Result;
+use control::Barrier;
 use serde::{Deserialize, Serialize};
 
 pub use self::check::Checks;
@@ -24,7 +25,7 @@ pub use self::inject::Injection;
 pub use self::local_ranks::LocalRanks;
 pub use self::method::{Average, Blocking, Method};
 pub use self::rank::{Comm, Rank};
-pub use self::timing::{Barrier, NoBarrier, Timing};
+pub use self::timing::{NoBarrier, Timing};
 
 /// What one thread found for one experiment.
 #[derive(Debug, Serialize, Deserialize)]

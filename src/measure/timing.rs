@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use control::ThreadComm;
+use control::Barrier;
 use control::watchdog::Phase;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -19,31 +19,6 @@ pub struct Timing {
     pub iterations: Vec<f64>,
     /// Under `--per-rank`, how long after a common start each rank reaches the library.
     pub lateness: Vec<f64>,
-}
-
-/// How the threads of an experiment wait for each other.
-pub trait Barrier {
-    fn wait(&mut self) -> Result<()>;
-
-    /// A barrier that all leave at the same time.
-    fn start_together(&mut self) -> Result<()>;
-
-    /// As `start_together`, and says when that time was.
-    fn common_start(&mut self) -> Result<Instant>;
-}
-
-impl Barrier for ThreadComm<'_> {
-    fn wait(&mut self) -> Result<()> {
-        self.barrier()
-    }
-
-    fn start_together(&mut self) -> Result<()> {
-        ThreadComm::start_together(self)
-    }
-
-    fn common_start(&mut self) -> Result<Instant> {
-        ThreadComm::common_start(self)
-    }
 }
 
 /// For ranks that only their operations keep in step.

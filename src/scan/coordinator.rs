@@ -52,11 +52,8 @@ impl<'a> Coordinator<'a> {
         let of_units = pair.units().map(|unit| self.ranks_of[unit as usize].iter().copied());
         let ranks = of_units.kmerge().collect_vec();
         self.idle_injections.retain(|it| !ranks.iter().any(|&rank| it.applies(rank, &ranks)));
-        PairTest {
-            test: Test { round, pair, purpose, measured: None, halt: None },
-            ranks,
-            id: Vec::new(),
-        }
+        let test = Test { round, pair, purpose, measured: None, halt: None };
+        PairTest { test, ranks, id: Vec::new() }
     }
 
     pub fn run_round(&mut self, agent: &mut Agent, number: u32, round: Round) -> Result<Vec<Test>> {
@@ -76,9 +73,8 @@ impl<'a> Coordinator<'a> {
         let at_once = if shares_gpus { 1 } else { tests.len() };
         for first in (0..tests.len()).step_by(at_once) {
             if !is_blocked(&tests) {
-                self.stage(agent, &mut tests[first..first + at_once], |_| {
-                    Command::Measure(checks)
-                })?;
+                let together = &mut tests[first..first + at_once];
+                self.stage(agent, together, |_| Command::Measure(checks))?;
             }
         }
         if !is_blocked(&tests) {
@@ -134,12 +130,8 @@ impl<'a> Coordinator<'a> {
         if wrong > 0 && self.diagnosed < MOST_DIAGNOSES {
             self.diagnosed += 1;
             let again = format!("the same command with --seed {}", self.session.constants.seed);
-            explain(&diagnosis::explain(
-                &record,
-                &wrong_ranks,
-                |it| self.session.rank_map.name(it),
-                &again,
-            ));
+            let name = |ranks: &[u32]| self.session.rank_map.name(ranks);
+            explain(&diagnosis::explain(&record, &wrong_ranks, name, &again));
         }
         PairMeasurement { busbw_gb_s: record.busbw_gb_s, time_us, median_us: median(times), wrong }
     }

@@ -1,5 +1,6 @@
 //! The `host` backend: ranks read and write each other's buffers in shared memory.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64};
@@ -13,8 +14,7 @@ use super::memory::{HostMemory, SharedFile, pointer, touch};
 use super::segment::{Entry, Segment};
 use super::{Cpu, Transport, communicator};
 use crate::{
-    Backend, Capabilities, CommSpec, Communicator, Device, DeviceInfo, Library, RankSpec, Step,
-    UniqueId,
+    Backend, CommSpec, Communicator, Device, DeviceInfo, Library, RankSpec, Step, UniqueId,
 };
 
 /// Reductions work through pieces that stay in the first-level cache.
@@ -25,15 +25,8 @@ pub struct Host;
 
 impl Backend for Host {
     fn library(&self) -> Library {
-        Library {
-            name: "busbw".into(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            ..Library::default()
-        }
-    }
-
-    fn capabilities(&self) -> Capabilities {
-        Capabilities::default()
+        let version = env!("CARGO_PKG_VERSION").into();
+        Library { name: "busbw".into(), version, ..Library::default() }
     }
 
     fn devices(&self) -> Vec<DeviceInfo> {
@@ -138,28 +131,19 @@ impl Peers {
         let recv = |rank, offset| (rank, self.segment.posted(rank, Entry::Recv) + offset);
         let (own, ranks) = (self.rank, self.ranks);
         let block = |rank: u32| rank as usize * bytes;
-        let arithmetic = Arithmetic { encoding: step.encoding, op: step.op, ranks };
         let share = bytes.div_ceil(ranks as usize).next_multiple_of(64);
         let start = (share * own as usize).min(bytes);
         let own_share = start..(start + share).min(bytes);
         // SAFETY: as the caller promises.
         unsafe {
             match kind {
-                Native::AllReduce => self.reduce(
-                    arithmetic,
-                    own_share,
-                    (0..ranks).map(|rank| recv(rank, start)),
-                    pieces,
-                ),
+                Native::AllReduce => self.reduce(step, own_share, 0..ranks, start, pieces),
                 Native::Reduce { root } => {
-                    self.reduce(arithmetic, own_share, [recv(root, start)].into_iter(), pieces)
+                    self.reduce(step, own_share, root..root + 1, start, pieces)
                 }
-                Native::ReduceScatter => self.reduce(
-                    arithmetic,
-                    block(own)..block(own + 1),
-                    [recv(own, 0)].into_iter(),
-                    pieces,
-                ),
+                Native::ReduceScatter => {
+                    self.reduce(step, block(own)..block(own + 1), own..own + 1, 0, pieces)
+                }
                 Native::Broadcast { root } => self.copy(send(root, 0), recv(own, 0), bytes),
                 Native::Gather { root } => self.copy(send(own, 0), recv(root, block(own)), bytes),
                 Native::Scatter { root } => self.copy(send(root, block(own)), recv(own, 0), bytes),
@@ -195,14 +179,16 @@ impl Peers {
         Ok(())
     }
 
-    /// Reduces a stretch of every rank's input, and writes it at each of `targets`.
+    /// Reduces a stretch of every rank's input, and writes it at `offset` in each receiver's output.
     unsafe fn reduce(
         &self,
-        arithmetic: Arithmetic,
-        stretch: std::ops::Range<usize>,
-        targets: impl Iterator<Item = Place> + Clone,
+        step: &Step,
+        stretch: Range<usize>,
+        receivers: Range<u32>,
+        offset: usize,
         pieces: &mut [u8],
     ) -> Result<()> {
+        let arithmetic = Arithmetic { encoding: step.encoding, op: step.op, ranks: self.ranks };
         for done in (0..stretch.len()).step_by(PIECE) {
             let bytes = PIECE.min(stretch.len() - done);
             let (total, scaled) = pieces.split_at_mut(PIECE);
@@ -224,9 +210,10 @@ impl Peers {
                 }
             }
             arithmetic.finish(total);
-            for (rank, at) in targets.clone() {
+            for rank in receivers.clone() {
+                let at = self.segment.posted(rank, Entry::Recv) + offset + done;
                 // SAFETY: as above.
-                unsafe { self.locate((rank, at + done), bytes)?.copy_from(total.as_ptr(), bytes) }
+                unsafe { self.locate((rank, at), bytes)?.copy_from(total.as_ptr(), bytes) }
             }
         }
         Ok(())

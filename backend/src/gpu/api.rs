@@ -18,6 +18,7 @@ pub const NOT_READY: Code = 600;
 pub const NON_BLOCKING: c_uint = 1;
 pub const THREAD_LOCAL_CAPTURE: c_int = 1;
 
+#[derive(Clone, Copy)]
 pub enum Stream {}
 pub enum Event {}
 pub enum Graph {}

@@ -36,13 +36,8 @@ impl Gpu {
         if let Platform::Cuda(cuda) = &driver.platform {
             cuda.check((cuda.retain_context)(&mut context, index), "opening the GPU")?;
         }
-        Ok(Arc::new(Self {
-            driver,
-            index,
-            spec: spec.clone(),
-            modules: Modules::default(),
-            context,
-        }))
+        let modules = Modules::default();
+        Ok(Arc::new(Self { driver, index, spec: spec.clone(), modules, context }))
     }
 
     /// Makes this the calling thread's GPU, which most calls depend on. One thread may serve several.
@@ -112,17 +107,13 @@ impl Gpu {
         let platform = &self.bind()?.platform;
         // SAFETY: as the caller promises.
         let code = unsafe {
-            match (platform, direction) {
-                (Platform::Hip(hip), _) => (hip.functions.copy)(to, from, bytes, kind, stream),
-                (Platform::Cuda(cuda), Direction::ToDevice) => {
-                    (cuda.copy_to_device)(to, from, bytes, stream)
-                }
-                (Platform::Cuda(cuda), Direction::ToHost) => {
-                    (cuda.copy_to_host)(to, from, bytes, stream)
-                }
-                (Platform::Cuda(cuda), Direction::OnDevice) => {
-                    (cuda.copy_on_device)(to, from, bytes, stream)
-                }
+            match platform {
+                Platform::Hip(hip) => (hip.functions.copy)(to, from, bytes, kind, stream),
+                Platform::Cuda(cuda) => match direction {
+                    Direction::ToDevice => (cuda.copy_to_device)(to, from, bytes, stream),
+                    Direction::ToHost => (cuda.copy_to_host)(to, from, bytes, stream),
+                    Direction::OnDevice => (cuda.copy_on_device)(to, from, bytes, stream),
+                },
             }
         };
         self.driver.check(code, "a copy")

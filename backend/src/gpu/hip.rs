@@ -48,12 +48,10 @@ impl Hip {
         let (library, rccl_version) = rccl.map_or_else(|| Self::search().map(|it| (it, 0)), Ok)?;
         // SAFETY: the types above are those of HIP's header.
         let functions = unsafe { Functions::load(|names| library.first_symbol(names)) };
+        let functions = functions.map_err(api::too_old)?;
         let is_rocm_6 = library.symbol("hipGetDevicePropertiesR0600").is_some();
         let architecture_offset = if is_rocm_6 { 1160 } else { 396 };
-        Ok((
-            library,
-            Self { functions: functions.map_err(api::too_old)?, architecture_offset, rccl_version },
-        ))
+        Ok((library, Self { functions, architecture_offset, rccl_version }))
     }
 
     fn search() -> Result<Library> {
@@ -99,9 +97,7 @@ impl Hip {
         if self.rccl_version < 22_300 || architecture.starts_with("gfx94") {
             return Ok(Some(true));
         }
-        Ok(["gfx95", "gfx12"]
-            .iter()
-            .any(|family| architecture.starts_with(family))
-            .then_some(false))
+        let has_ocp = architecture.starts_with("gfx95") || architecture.starts_with("gfx12");
+        Ok(has_ocp.then_some(false))
     }
 }

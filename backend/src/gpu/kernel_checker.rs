@@ -88,15 +88,11 @@ impl KernelChecker {
         let modules = gpu.modules.0.lock().unwrap();
         let module = modules.get(&(datatype, layout.pattern.op));
         let kernel = &module.context("the stream was not set up for this type and op")?[entry];
+        let ends = (spans.as_ptr() as u64, table);
         // SAFETY: the table fits, and `uploading` keeps it until the stream is idle. The kernel
         // takes a job, and touches only the counter and the spans, which lie in the buffers.
         unsafe {
-            gpu.copy(
-                Direction::ToDevice,
-                (spans.as_ptr() as u64, table),
-                table_bytes,
-                queue.raw(),
-            )?;
+            gpu.copy(Direction::ToDevice, ends, table_bytes, queue.raw())?;
             gpu.bind_cuda()?.launch(kernel, (job.blocks(), kernels::THREADS), queue.raw(), job)
         }
     }

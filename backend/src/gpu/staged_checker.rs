@@ -7,13 +7,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::Result;
 use itertools::Itertools;
 use system::threads::in_parallel;
-use verifiable::{Content, cpu};
+use verifiable::cpu;
 
 use super::stream::{Checker, Queue};
 use crate::{Buffers, Layout, Span};
 
-/// Each thread stages this much at a time, which bounds a check's host memory.
-const PIECE_BYTES: usize = 4 << 20;
+/// Each stages one piece at a time, which bounds a check's host memory.
 const MOST_THREADS: usize = 8;
 
 #[derive(Default)]
@@ -25,22 +24,14 @@ pub struct StagedChecker {
 
 /// Gives `visit` each piece of the layout with staging memory of its length, and sums what it returns.
 fn stage(layout: &Layout, visit: impl Fn(&Span, &mut [u8]) -> Result<u64> + Sync) -> Result<u64> {
-    let width = layout.pattern.encoding.datatype.bytes();
-    let pieces = layout.spans.iter().flat_map(|&span| {
-        (0..span.bytes).step_by(PIECE_BYTES).map(move |done| Span {
-            at: span.at + done,
-            bytes: PIECE_BYTES.min(span.bytes - done),
-            content: Content { first: span.content.first + (done / width) as u64, ..span.content },
-            role: span.role,
-        })
-    });
-    let pieces = pieces.collect_vec();
+    let pieces = layout.spans.iter().flat_map(|&span| layout.pieces(span)).collect_vec();
     let lengths = pieces.iter().map(|piece| piece.bytes);
-    let threads = match lengths.clone().sum::<usize>() / PIECE_BYTES {
+    let threads = match lengths.clone().sum::<usize>() / Layout::PIECE_BYTES {
         0 | 1 => 1,
         full => std::thread::available_parallelism().map_or(1, NonZero::get).min(full),
     };
-    let (longest, next) = (lengths.max().unwrap_or(0), AtomicUsize::new(0));
+    let longest = lengths.max().unwrap_or(0);
+    let next = AtomicUsize::new(0);
     let sums = in_parallel(0..threads.min(MOST_THREADS), |_| {
         let mut staging = vec![0; longest];
         let own = std::iter::from_fn(|| pieces.get(next.fetch_add(1, Ordering::Relaxed)));

@@ -15,6 +15,7 @@ use crate::{CommOptions, Implementation, Refusal, Vendor};
 const INVALID_ARGUMENT: Code = 4;
 pub const IN_PROGRESS: Code = 7;
 
+#[derive(Clone, Copy)]
 pub enum Comm {}
 /// A window, or a local registration.
 pub enum Registered {}
@@ -97,8 +98,8 @@ type RawComm<'a> = Raw<'a, Comm>;
 /// Within a group, the library writes a new handle as late as the group's end.
 type NewComm = *mut Slot<Comm>;
 /// From, to, count and type; then an op, a root or both; then the communicator and the stream.
-type Collective = unsafe extern "C" fn(u64, u64, usize, c_int, RawComm, RawStream) -> Code;
-type CollectiveWith =
+pub type Collective = unsafe extern "C" fn(u64, u64, usize, c_int, RawComm, RawStream) -> Code;
+pub type CollectiveWith =
     unsafe extern "C" fn(u64, u64, usize, c_int, c_int, RawComm, RawStream) -> Code;
 type PointToPoint = unsafe extern "C" fn(u64, usize, c_int, c_int, RawComm, RawStream) -> Code;
 type Deregister = unsafe extern "C" fn(RawComm, Raw<Registered>) -> Code;

@@ -8,6 +8,7 @@ use anyhow::Result;
 use collectives::{Address, Call, Native};
 use verifiable::{DataType, Op};
 
+use super::api::{Collective, CollectiveWith};
 use super::comm::{Algorithm, Comm};
 use super::uneven::Exchange;
 use crate::Step;
@@ -64,21 +65,12 @@ impl LibraryCalls {
         let from = Memory::locate(&comm.buffers, send.start + step.shift, 0)?;
         let to = Memory::locate(&comm.buffers, recv.start + step.shift, 0)?;
         let call = api.functions.all_to_all_v.expect("the library was asked whether it has it");
-        let [sent, sent_at, received, received_at] =
+        let [sent, sent_at, got, got_at] =
             [&send.counts, &send.offsets, &recv.counts, &recv.offsets].map(|table| table.as_ptr());
+        let (handle, stream) = (comm.handle.raw(), queue.raw());
         // SAFETY: each table has an entry for every rank, and describes only the step's calls.
         let code = unsafe {
-            call(
-                from,
-                sent,
-                sent_at,
-                to,
-                received,
-                received_at,
-                datatype as c_int,
-                comm.handle.raw(),
-                queue.raw(),
-            )
+            call(from, sent, sent_at, to, got, got_at, datatype as c_int, handle, stream)
         };
         api.check(code, "all_to_all_v")
     }
@@ -88,86 +80,59 @@ impl LibraryCalls {
 ///
 /// The call lies within the communicator's buffers, with a block for each rank where it has those.
 unsafe fn issue(comm: &Comm, queue: &Queue, step: &Step, call: Call, op: c_int) -> Result<()> {
-    let (functions, handle, stream) = (&comm.api.functions, comm.handle.raw(), queue.raw());
-    let (datatype, width) = (step.encoding.datatype as c_int, step.encoding.datatype.bytes());
+    let functions = &comm.api.functions;
+    let (handle, stream) = (comm.handle.raw(), queue.raw());
+    let datatype = step.encoding.datatype as c_int;
+    let width = step.encoding.datatype.bytes();
     let locate = |at: Address| Memory::locate(&comm.buffers, at + step.shift, 0);
+    let (kind, from, to, count) = match call {
+        Call::Native { kind, send, recv, bytes } => {
+            (kind, locate(send)?, locate(recv)?, bytes / width)
+        }
+        Call::Send { from: at, bytes, peer } | Call::Recv { to: at, bytes, peer } => {
+            let (post, name) = match call {
+                Call::Send { .. } => (functions.send, "send"),
+                _ => (functions.recv, "recv"),
+            };
+            let (data, count) = (locate(at)?, bytes / width);
+            // SAFETY: as for a collective, below.
+            let code = unsafe { post(data, count, datatype, peer as c_int, handle, stream) };
+            return comm.api.check(code, name);
+        }
+        Call::Copy { from, to, bytes } => {
+            return queue.copy(&comm.buffers, from + step.shift, to + step.shift, bytes);
+        }
+    };
     // SAFETY: as the caller promises. The communicator keeps its buffers until it is destroyed,
     // which waits for its operations.
     let (code, name) = unsafe {
-        match call {
-            Call::Copy { from, to, bytes } => {
-                return queue.copy(&comm.buffers, from + step.shift, to + step.shift, bytes);
+        let plain = |call: Collective| call(from, to, count, datatype, handle, stream);
+        let with = |call: CollectiveWith, op_or_root| {
+            call(from, to, count, datatype, op_or_root, handle, stream)
+        };
+        match kind {
+            Native::AllReduce => (with(functions.all_reduce, op), "all_reduce"),
+            Native::ReduceScatter => (with(functions.reduce_scatter, op), "reduce_scatter"),
+            Native::AllGather => (plain(functions.all_gather), "all_gather"),
+            Native::Broadcast { root } => (with(functions.broadcast, root as c_int), "broadcast"),
+            Native::Reduce { root } => {
+                let reduce = functions.reduce;
+                (reduce(from, to, count, datatype, op, root as c_int, handle, stream), "reduce")
             }
-            Call::Send { from, bytes, peer } => (
-                (functions.send)(
-                    locate(from)?,
-                    bytes / width,
-                    datatype,
-                    peer as c_int,
-                    handle,
-                    stream,
-                ),
-                "send",
-            ),
-            Call::Recv { to, bytes, peer } => (
-                (functions.recv)(
-                    locate(to)?,
-                    bytes / width,
-                    datatype,
-                    peer as c_int,
-                    handle,
-                    stream,
-                ),
-                "recv",
-            ),
-            Call::Native { kind, send, recv, bytes } => {
-                let (from, to, count) = (locate(send)?, locate(recv)?, bytes / width);
-                let (plain, with) = match kind {
-                    Native::Reduce { root } => {
-                        let reduce = functions.reduce;
-                        let code =
-                            reduce(from, to, count, datatype, op, root as c_int, handle, stream);
-                        return comm.api.check(code, "reduce");
-                    }
-                    Native::AllGather => (Some(functions.all_gather), None),
-                    Native::AllToAll => (functions.all_to_all, None),
-                    Native::AllReduce => (None, Some((functions.all_reduce, op))),
-                    Native::ReduceScatter => (None, Some((functions.reduce_scatter, op))),
-                    Native::Broadcast { root } => {
-                        (None, Some((functions.broadcast, root as c_int)))
-                    }
-                    Native::Gather { root } => (None, functions.gather.zip(Some(root as c_int))),
-                    Native::Scatter { root } => (None, functions.scatter.zip(Some(root as c_int))),
-                };
-                let code = match (plain, with) {
-                    (Some(call), _) => call(from, to, count, datatype, handle, stream),
-                    (_, Some((call, op_or_root))) => {
-                        call(from, to, count, datatype, op_or_root, handle, stream)
-                    }
-                    // The library has no call of its own for it.
-                    (None, None) => {
-                        let mut parts = call.as_sends_and_receives(comm.rank, comm.size);
-                        return comm.api.group(|| {
-                            parts.try_for_each(|part| issue(comm, queue, step, part, op))
-                        });
-                    }
-                };
-                (code, name_of(kind))
+            Native::AllToAll if let Some(own) = functions.all_to_all => (plain(own), "all_to_all"),
+            Native::Gather { root } if let Some(own) = functions.gather => {
+                (with(own, root as c_int), "gather")
+            }
+            Native::Scatter { root } if let Some(own) = functions.scatter => {
+                (with(own, root as c_int), "scatter")
+            }
+            // The library has no call of its own for it.
+            Native::AllToAll | Native::Gather { .. } | Native::Scatter { .. } => {
+                let mut parts = call.as_sends_and_receives(comm.rank, comm.size);
+                let issue = |part| issue(comm, queue, step, part, op);
+                return comm.api.group(|| parts.try_for_each(issue));
             }
         }
     };
     comm.api.check(code, name)
-}
-
-fn name_of(kind: Native) -> &'static str {
-    match kind {
-        Native::AllReduce => "all_reduce",
-        Native::AllGather => "all_gather",
-        Native::ReduceScatter => "reduce_scatter",
-        Native::AllToAll => "all_to_all",
-        Native::Reduce { .. } => "reduce",
-        Native::Broadcast { .. } => "broadcast",
-        Native::Gather { .. } => "gather",
-        Native::Scatter { .. } => "scatter",
-    }
 }

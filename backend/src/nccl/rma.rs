@@ -10,7 +10,6 @@ use super::comm::{Algorithm, Comm};
 use crate::gpu::{Memory, Queue};
 use crate::{Registration, Step};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
 struct Put {
     from: Address,
     /// In the peer's buffers.
@@ -24,8 +23,12 @@ struct Put {
 #[derive(Default)]
 struct Transfers {
     puts: Vec<Put>,
-    /// The peer and the context of each put that comes here.
-    awaited: Vec<(u32, u32)>,
+    /// One for each put that comes here.
+    awaited: Vec<AwaitedSignal>,
+}
+
+fn one_signal(peer: u32, context: u32) -> AwaitedSignal {
+    AwaitedSignal { count: 1, peer: peer as c_int, signal: 0, context: context as c_int }
 }
 
 pub struct HostRma {
@@ -47,14 +50,9 @@ impl HostRma {
                 for context in 0..self.contexts {
                     let (done, bytes) = (start(context), start(context + 1) - start(context));
                     if bytes > 0 && (peer != rank || from != to) {
-                        transfers.puts.push(Put {
-                            from: from + done,
-                            to: to + done,
-                            bytes,
-                            peer,
-                            context,
-                        });
-                        transfers.awaited.push((sender, context));
+                        let (from, to) = (from + done, to + done);
+                        transfers.puts.push(Put { from, to, bytes, peer, context });
+                        transfers.awaited.push(one_signal(sender, context));
                     }
                 }
                 Ok(transfers)
@@ -97,7 +95,7 @@ impl HostRma {
                 transfers.puts.push(Put { from, to, bytes, peer, context });
             }
             if sends(peer, rank) {
-                transfers.awaited.push((peer, context));
+                transfers.awaited.push(one_signal(peer, context));
             }
         }
         Ok(transfers)
@@ -108,49 +106,29 @@ impl Algorithm for HostRma {
     unsafe fn enqueue(&mut self, comm: &Comm, queue: &Queue, step: &Step) -> Result<()> {
         let (api, datatype) = (comm.api, step.encoding.datatype);
         ensure!(comm.registration == Registration::Symmetric, "-H needs symmetric windows");
-        let put_signal = api.need(api.functions.put_signal, "ncclPutSignal", 29)?;
-        let wait_signal = api.need(api.functions.wait_signal, "ncclWaitSignal", 29)?;
+        let put = api.need(api.functions.put_signal, "ncclPutSignal", 29)?;
+        let wait = api.need(api.functions.wait_signal, "ncclWaitSignal", 29)?;
         let Transfers { puts, awaited } = self.transfers(step, comm.rank, comm.size)?;
-        let put = |Put { from, to, bytes, peer, context }| {
-            let (from, to) =
-                (Memory::locate(&comm.buffers, from + step.shift, bytes)?, to + step.shift);
-            comm.buffers.check_bounds(to, bytes)?;
-            let (count, window) =
-                (bytes / datatype.bytes(), comm.registered[to.buffer as usize].raw());
-            let (peer, context, handle) = (peer as c_int, context as c_int, comm.handle.raw());
+        let (handle, stream) = (comm.handle.raw(), queue.raw());
+        let issue = |Put { from, to, bytes, peer, context }| {
+            let from = Memory::locate(&comm.buffers, from + step.shift, bytes)?;
+            let Address { buffer, offset } = to + step.shift;
+            comm.buffers.check_bounds(to + step.shift, bytes)?;
+            let window = comm.registered[buffer as usize].raw();
+            let count = bytes / datatype.bytes();
+            let [datatype, peer, context] = [datatype as u32, peer, context].map(u32::cast_signed);
             // SAFETY: both stretches lie within windows, which are equally long in every rank.
             let code = unsafe {
-                put_signal(
-                    from,
-                    count,
-                    datatype as c_int,
-                    peer,
-                    window,
-                    to.offset,
-                    0,
-                    context,
-                    0,
-                    handle,
-                    queue.raw(),
-                )
+                put(from, count, datatype, peer, window, offset, 0, context, 0, handle, stream)
             };
             api.check(code, "put_signal")
         };
-        api.group(|| puts.into_iter().try_for_each(put))?;
-        let signal = |(peer, context)| AwaitedSignal {
-            count: 1,
-            peer: peer as c_int,
-            signal: 0,
-            context: context as c_int,
-        };
-        let signals: Vec<_> = awaited.into_iter().map(signal).collect();
-        if signals.is_empty() {
+        api.group(|| puts.into_iter().try_for_each(issue))?;
+        if awaited.is_empty() {
             return Ok(());
         }
         // SAFETY: the list has the length given, and the library copies it.
-        let code = unsafe {
-            wait_signal(signals.len() as c_int, signals.as_ptr(), comm.handle.raw(), queue.raw())
-        };
+        let code = unsafe { wait(awaited.len() as c_int, awaited.as_ptr(), handle, stream) };
         api.check(code, "wait_signal")
     }
 }

@@ -5,7 +5,6 @@ use backend::{Layout, Role, Span};
 use collectives::Address;
 use verifiable::{Content, Pattern, Source, VECTOR_BYTES, cpu};
 
-const PIECE: usize = 4 << 20;
 const SAMPLE: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
@@ -33,46 +32,39 @@ pub fn bits(element: &[u8]) -> u64 {
 }
 
 pub fn element_at(pattern: &Pattern, source: Source, index: u64) -> u64 {
-    let (width, mut vector) = (pattern.encoding.datatype.bytes(), [0; VECTOR_BYTES]);
+    let width = pattern.encoding.datatype.bytes();
     let lane = index as usize % (VECTOR_BYTES / width);
-    cpu::fill(
-        pattern,
-        &Content { source, first: index - lane as u64, inverted: false },
-        &mut vector,
-    );
+    let content = Content { source, first: index - lane as u64, inverted: false };
+    let mut vector = [0; VECTOR_BYTES];
+    cpu::fill(pattern, &content, &mut vector);
     bits(&vector[lane * width..][..width])
 }
 
 /// A piece of a span that holds wrong elements.
 struct Piece {
-    span: Span,
-    offset: usize,
+    whole: Span,
+    part: Span,
     found: Vec<u8>,
 }
 
 impl Piece {
-    fn content(span: &Span, offset: usize, pattern: &Pattern) -> Content {
-        Content {
-            first: span.content.first + (offset / pattern.encoding.datatype.bytes()) as u64,
-            ..span.content
-        }
-    }
-
-    /// Each element, and whether it is wrong.
-    fn elements(&self, pattern: &Pattern) -> Vec<(Element, bool)> {
-        let (content, width) =
-            (Self::content(&self.span, self.offset, pattern), pattern.encoding.datatype.bytes());
+    /// Its wrong elements and its right ones, each in order.
+    fn elements(&self, pattern: &Pattern) -> (Vec<Element>, Vec<Element>) {
+        let content = self.part.content;
+        let width = pattern.encoding.datatype.bytes();
         let mut expected = vec![0; self.found.len()];
         cpu::fill(pattern, &content, &mut expected);
         let pairs = expected.chunks(width).map(bits).zip(self.found.chunks(width).map(bits));
-        let judge = |(index, (expected, found))| {
-            (Element { index, expected, found }, !pattern.accepts(content.source, expected, found))
-        };
-        (content.first..).zip(pairs).map(judge).collect()
+        let element = |(index, (expected, found))| Element { index, expected, found };
+        let elements = (content.first..).zip(pairs).map(element);
+        elements.partition(|it| !pattern.accepts(content.source, it.expected, it.found))
     }
+}
 
-    fn address(&self, element: usize, pattern: &Pattern) -> Address {
-        self.span.at + self.offset + element * pattern.encoding.datatype.bytes()
+impl Element {
+    /// Where it lies, given a span that holds it.
+    pub fn address(&self, span: &Span, pattern: &Pattern) -> Address {
+        span.at + (self.index - span.content.first) as usize * pattern.encoding.datatype.bytes()
     }
 }
 
@@ -83,45 +75,34 @@ pub fn find(
 ) -> Result<Option<Damage>> {
     let pattern = &layout.pattern;
     let (mut wrong, mut first, mut last) = (0, None, None);
-    for &span in layout.spans_of(role) {
-        for offset in (0..span.bytes).step_by(PIECE) {
-            let mut found = vec![0; PIECE.min(span.bytes - offset)];
-            read(span.at + offset, &mut found)?;
-            let here = cpu::count_wrong(pattern, &Piece::content(&span, offset, pattern), &found);
+    for &whole in layout.spans_of(role) {
+        for part in layout.pieces(whole) {
+            let mut found = vec![0; part.bytes];
+            read(part.at, &mut found)?;
+            let here = cpu::count_wrong(pattern, &part.content, &found);
             if here > 0 {
                 wrong += here;
-                *(if first.is_none() { &mut first } else { &mut last }) =
-                    Some(Piece { span, offset, found });
+                let kept = if first.is_none() { &mut first } else { &mut last };
+                *kept = Some(Piece { whole, part, found });
             }
         }
     }
     let Some(first) = first else { return Ok(None) };
-    let (last, elements) = (last.as_ref().unwrap_or(&first), first.elements(pattern));
-    let positions: Vec<_> =
-        (0..elements.len()).filter(|&position| elements[position].1).take(SAMPLE).collect();
-    let (start, end) = (positions[0], positions[positions.len() - 1]);
+    let last = last.as_ref().unwrap_or(&first);
+    let last_wrong = last.elements(pattern).0.pop().expect("the piece has one");
+    let (mut wrong_sample, mut right_sample) = first.elements(pattern);
+    wrong_sample.truncate(SAMPLE);
+    let (start, end) = (wrong_sample[0].index, wrong_sample[wrong_sample.len() - 1].index);
     // A long run may end anywhere, but a few wrong elements prove little unless their neighbours agree.
-    let around = if positions.len() >= 16 {
-        start..end
-    } else {
-        start.saturating_sub(SAMPLE)..elements.len().min(end + SAMPLE)
-    };
-    let final_position = last
-        .elements(pattern)
-        .iter()
-        .rposition(|&(_, is_wrong)| is_wrong)
-        .expect("the piece has one");
+    let margin = if wrong_sample.len() >= 16 { 0 } else { SAMPLE as u64 };
+    right_sample.retain(|it| (start.saturating_sub(margin)..end + margin).contains(&it.index));
+    right_sample.truncate(2 * SAMPLE);
     Ok(Some(Damage {
         wrong,
-        first: first.address(start, pattern),
-        last: last.address(final_position, pattern),
-        span: first.span,
-        wrong_sample: positions.iter().map(|&position| elements[position].0).collect(),
-        right_sample: elements[around]
-            .iter()
-            .filter(|(_, is_wrong)| !is_wrong)
-            .map(|&(element, _)| element)
-            .take(2 * SAMPLE)
-            .collect(),
+        first: wrong_sample[0].address(&first.whole, pattern),
+        last: last_wrong.address(&last.whole, pattern),
+        span: first.whole,
+        wrong_sample,
+        right_sample,
     }))
 }

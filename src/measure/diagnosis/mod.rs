@@ -94,13 +94,9 @@ fn describe(scene: &Scene, damage: &Damage) -> Vec<String> {
     let value =
         |bits| format!("{} (0x{bits:0digits$x})", display(encoding, bits), digits = 2 * width);
     let show = |element: &Element| {
-        let at = damage.span.at + (element.index - damage.span.content.first) as usize * width;
-        format!(
-            "element {}: expected {}, found {}",
-            offset(at),
-            value(element.expected),
-            value(element.found)
-        )
+        let index = offset(element.address(&damage.span, &scene.layout.pattern));
+        let (expected, found) = (value(element.expected), value(element.found));
+        format!("element {index}: expected {expected}, found {found}")
     };
     [summary].into_iter().chain(damage.wrong_sample.iter().take(MOST_SHOWN).map(show)).collect()
 }
@@ -113,40 +109,26 @@ pub fn explain(
     command: &str,
 ) -> String {
     const MOST_PATTERNS: usize = 3;
-    let name = |wrong_ranks: &[&WrongData]| {
-        name(&wrong_ranks.iter().map(|wrong_rank| wrong_rank.rank).collect_vec())
-    };
+    let name = |group: &[&WrongData]| name(&group.iter().map(|it| it.rank).collect_vec());
     let wrong = counted(record.wrong.unwrap_or(0) as usize, "element");
+    let case = record.case.with_placement(record.placement);
     let time = record.measured_at.map_or(String::new(), |time| format!(", at {time:.0}"));
-    let mut text = format!(
-        "wrong data in {}: {wrong} of {}{time}\n",
-        name(wrong_ranks),
-        record.case.with_placement(record.placement)
-    );
-    let diagnosed = wrong_ranks
-        .iter()
-        .filter_map(|&wrong_rank| Some((&wrong_rank.diagnosis.as_ref()?.pattern, wrong_rank)));
-    let groups = diagnosed
-        .into_group_map()
-        .into_iter()
-        .sorted_by_key(|(_, group)| group[0].rank)
-        .collect_vec();
+    let mut text = format!("wrong data in {}: {wrong} of {case}{time}\n", name(wrong_ranks));
+    let diagnosed =
+        wrong_ranks.iter().filter_map(|&it| Some((&it.diagnosis.as_ref()?.pattern, it)));
+    let mut groups = Vec::from_iter(diagnosed.into_group_map());
+    groups.sort_by_key(|(_, group)| group[0].rank);
     for (pattern, group) in groups.iter().take(MOST_PATTERNS) {
         let _ = writeln!(text, "  {}: {pattern}", name(group));
-        let whose =
-            if group.len() > 1 { format!("in rank {}, ", group[0].rank) } else { String::new() };
-        for (line, detail) in
-            group[0].diagnosis.iter().flat_map(|diagnosis| &diagnosis.details).enumerate()
-        {
+        let WrongData { rank, diagnosis, .. } = group[0];
+        let whose = if group.len() > 1 { format!("in rank {rank}, ") } else { String::new() };
+        for (line, detail) in diagnosis.iter().flat_map(|it| &it.details).enumerate() {
             let _ = writeln!(text, "    {}{detail}", if line == 0 { &whose } else { "" });
         }
     }
     if groups.len() > MOST_PATTERNS {
-        let _ = writeln!(
-            text,
-            "  other ranks show {}",
-            counted(groups.len() - MOST_PATTERNS, "more pattern")
-        );
+        let more = counted(groups.len() - MOST_PATTERNS, "more pattern");
+        let _ = writeln!(text, "  other ranks show {more}");
     }
     if !groups.is_empty() {
         let _ = writeln!(text, "  to repeat it, under the same launcher and variables: {command}");

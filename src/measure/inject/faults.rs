@@ -82,22 +82,15 @@ fn refill(
 }
 
 fn erase_inputs(rank: &mut Rank, layout: &Layout) -> Result<bool> {
-    const PIECE: usize = 1 << 20;
     let Pattern { encoding, op, ranks, .. } = layout.pattern;
-    for span in layout.spans_of(Role::Input) {
-        let nothing = match span.content.source {
+    let width = encoding.datatype.bytes();
+    for piece in layout.spans_of(Role::Input).flat_map(|&span| layout.pieces(span)) {
+        let nothing = match piece.content.source {
             Source::Input { .. } => Arithmetic { encoding, op, ranks }.identity(),
             _ => 0,
         };
-        let width = encoding.datatype.bytes();
-        let piece = nothing.to_le_bytes()[..width].repeat(PIECE.min(span.bytes) / width);
-        for done in (0..span.bytes).step_by(PIECE) {
-            rank.stream.write(
-                &rank.buffers,
-                span.at + done,
-                &piece[..PIECE.min(span.bytes - done)],
-            )?;
-        }
+        let data = nothing.to_le_bytes()[..width].repeat(piece.bytes / width);
+        rank.stream.write(&rank.buffers, piece.at, &data)?;
     }
     Ok(layout.spans_of(Role::Input).next().is_some())
 }
@@ -143,15 +136,14 @@ fn swapped(layout: &Layout) -> Vec<Span> {
         [a, b, ..] => vec![Span { content: b.content, ..a }, Span { content: a.content, ..b }],
         [_] if block == 0 || pattern.ranks == 1 => Vec::new(),
         [whole] if whole.bytes >= 2 * block => {
-            vec![
-                holding(whole, whole.content.first + elements),
-                holding(Span { at: whole.at + block, ..whole }, whole.content.first),
-            ]
+            let first = whole.content.first;
+            let second_block = Span { at: whole.at + block, ..whole };
+            vec![holding(whole, first + elements), holding(second_block, first)]
         }
-        [own] if own.bytes == block => vec![holding(
-            own,
-            (own.content.first + elements) % (elements * u64::from(pattern.ranks)),
-        )],
+        [own] if own.bytes == block => {
+            let all_elements = elements * u64::from(pattern.ranks);
+            vec![holding(own, (own.content.first + elements) % all_elements)]
+        }
         _ => Vec::new(),
     }
 }

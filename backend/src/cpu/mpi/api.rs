@@ -8,8 +8,8 @@ use verifiable::{DataType, Op};
 
 pub type Combine = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_int, *mut Handle);
 type Data = *mut u8;
-type Exchange = unsafe extern "C" fn(Data, c_int, Handle, Data, c_int, Handle, Handle) -> c_int;
-type Rooted =
+pub type Exchange = unsafe extern "C" fn(Data, c_int, Handle, Data, c_int, Handle, Handle) -> c_int;
+pub type Rooted =
     unsafe extern "C" fn(Data, c_int, Handle, Data, c_int, Handle, c_int, Handle) -> c_int;
 type Reduction = unsafe extern "C" fn(Data, Data, c_int, Handle, Handle, Handle) -> c_int;
 pub type Post =

@@ -9,7 +9,7 @@ use memmap2::MmapRaw;
 use system::mpi::{Handle, check};
 use verifiable::VECTOR_BYTES;
 
-use super::api::{Api, Post};
+use super::api::{Api, Exchange, Functions, Post, Rooted};
 use crate::Step;
 use crate::cpu::Transport;
 use crate::cpu::memory::{HostMemory, pointer};
@@ -36,9 +36,8 @@ pub struct Messages {
 
 impl Transport for Messages {
     unsafe fn run(&mut self, buffers: [&HostMemory; 2], step: &Step) -> Result<()> {
-        let mpi = self.api.mpi;
-        let (_running, isend, irecv) =
-            (mpi.lock()?, self.api.functions.isend, self.api.functions.irecv);
+        let _running = self.api.mpi.lock()?;
+        let Functions { isend, irecv, wait, .. } = self.api.functions;
         let locate =
             |at: Address| pointer(&buffers[at.buffer as usize].map, at.offset + step.shift, 0);
         let overlaps = step.overwrites_what_it_sends();
@@ -46,13 +45,10 @@ impl Transport for Messages {
         unsafe {
             for call in step.calls.iter() {
                 match *call {
-                    Call::Native { kind, send, recv, bytes } => self.collective(
-                        kind,
-                        (locate(send), locate(recv)),
-                        send.buffer == recv.buffer,
-                        bytes,
-                        step,
-                    )?,
+                    Call::Native { kind, send, recv, bytes } => {
+                        let in_place = send.buffer == recv.buffer;
+                        self.collective(kind, (locate(send), locate(recv)), in_place, bytes, step)?
+                    }
                     // MPI forbids sending from memory that is being received into.
                     Call::Send { from, bytes, peer } if overlaps => {
                         let copy = self.set_aside(locate(from), from.offset, bytes);
@@ -73,7 +69,6 @@ impl Transport for Messages {
                     self.post(irecv, locate(to), bytes, peer)?;
                 }
             }
-            let wait = self.api.functions.wait;
             self.requests
                 .drain(..)
                 .try_for_each(|mut request| check(wait(&mut request, &mut [0; _]), "MPI_Wait"))
@@ -81,7 +76,8 @@ impl Transport for Messages {
     }
 
     fn close(&mut self) -> Result<()> {
-        let (functions, _running) = (&self.api.functions, self.api.mpi.lock()?);
+        let _running = self.api.mpi.lock()?;
+        let functions = &self.api.functions;
         // SAFETY: MPI is locked, and sets each of these handles of ours to its null.
         unsafe {
             check((functions.type_free)(&mut self.vector), "MPI_Type_free")?;
@@ -120,72 +116,43 @@ impl Messages {
         bytes: usize,
         step: &Step,
     ) -> Result<()> {
-        let (api, comm, vector) = (&self.api, self.comm, self.vector);
+        let Self { ref api, comm, rank, vector, .. } = *self;
         let unless_in_place =
             |data, applies: bool| if in_place && applies { api.in_place() } else { data };
-        let count = c_int::try_from(bytes / VECTOR_BYTES)
-            .context("MPI cannot move more than 32G for each peer; lower -e");
+        let count = || {
+            c_int::try_from(bytes / VECTOR_BYTES)
+                .context("MPI cannot move more than 32G for each peer; lower -e")
+        };
+        let functions = &api.functions;
         // SAFETY: as the caller promises. The two overlap only where `MPI_IN_PLACE` says so.
         unsafe {
+            let exchange = |call: Exchange| {
+                let send = unless_in_place(send, true);
+                let code = call(send, count()?, vector, recv, count()?, vector, comm);
+                check(code, "MPI_Allgather or MPI_Alltoall")
+            };
+            let rooted = |call: Rooted, name, send, recv, root: u32| {
+                let count = count()?;
+                check(call(send, count, vector, recv, count, vector, root as c_int, comm), name)
+            };
             match kind {
-                Native::AllGather | Native::AllToAll => {
-                    let call = if kind == Native::AllGather {
-                        api.functions.all_gather
-                    } else {
-                        api.functions.all_to_all
-                    };
-                    let (send, count) = (unless_in_place(send, true), count?);
-                    check(
-                        call(send, count, vector, recv, count, vector, comm),
-                        "MPI_Allgather or MPI_Alltoall",
-                    )
-                }
+                Native::AllGather => exchange(functions.all_gather),
+                Native::AllToAll => exchange(functions.all_to_all),
                 Native::Gather { root } => {
-                    let (send, count) = (unless_in_place(send, root == self.rank), count?);
-                    check(
-                        (api.functions.gather)(
-                            send,
-                            count,
-                            vector,
-                            recv,
-                            count,
-                            vector,
-                            root as c_int,
-                            comm,
-                        ),
-                        "MPI_Gather",
-                    )
+                    let send = unless_in_place(send, root == rank);
+                    rooted(functions.gather, "MPI_Gather", send, recv, root)
                 }
                 Native::Scatter { root } => {
-                    let (recv, count) = (unless_in_place(recv, root == self.rank), count?);
-                    check(
-                        (api.functions.scatter)(
-                            send,
-                            count,
-                            vector,
-                            recv,
-                            count,
-                            vector,
-                            root as c_int,
-                            comm,
-                        ),
-                        "MPI_Scatter",
-                    )
+                    let recv = unless_in_place(recv, root == rank);
+                    rooted(functions.scatter, "MPI_Scatter", send, recv, root)
                 }
                 Native::Broadcast { root } => {
-                    let (data, bcast) =
-                        (if root == self.rank { send } else { recv }, api.functions.bcast);
+                    let data = if root == rank { send } else { recv };
+                    let (bcast, byte) = (functions.bcast, api.carrier(1));
                     for (done, length) in pieces(bytes) {
-                        check(
-                            bcast(
-                                data.add(done),
-                                length as c_int,
-                                api.carrier(1),
-                                root as c_int,
-                                comm,
-                            ),
-                            "MPI_Bcast",
-                        )?;
+                        let code =
+                            bcast(data.add(done), length as c_int, byte, root as c_int, comm);
+                        check(code, "MPI_Bcast")?;
                     }
                     if data != recv {
                         std::ptr::copy(data, recv, bytes);

@@ -17,8 +17,7 @@ use self::api::Api;
 use self::messages::Messages;
 use super::{Cpu, HostMemory, communicator};
 use crate::{
-    Backend, Buffer, Capabilities, CommSpec, Communicator, Device, DeviceInfo, Library, RankSpec,
-    UniqueId,
+    Backend, Buffer, CommSpec, Communicator, Device, DeviceInfo, Library, RankSpec, UniqueId,
 };
 
 pub struct MpiBackend {
@@ -38,10 +37,6 @@ impl Backend for MpiBackend {
         Library { name: mpi.name.clone(), version: mpi.version.clone(), ..Library::default() }
     }
 
-    fn capabilities(&self) -> Capabilities {
-        Capabilities::default()
-    }
-
     fn devices(&self) -> Vec<DeviceInfo> {
         super::processor()
     }
@@ -57,8 +52,10 @@ impl Backend for MpiBackend {
 
     fn connect(&self, spec: &CommSpec, ranks: &[RankSpec]) -> Result<Vec<Box<dyn Communicator>>> {
         let own = ranks.iter().exactly_one().ok().context("MPI has one rank in each process")?;
-        let (api, world, _running) = (&self.api, self.world.handle(), self.api.mpi.lock()?);
-        let functions = &api.functions;
+        let _running = self.api.mpi.lock()?;
+        let functions = &self.api.functions;
+        let world = self.world.handle();
+        let byte = self.api.carrier(1);
         let [mut all, mut group, mut comm, mut vector, mut plain_op] = [Handle::default(); _];
         // SAFETY: MPI is running and locked, each handle comes from the call before, and the list
         // has the length given.
@@ -66,23 +63,18 @@ impl Backend for MpiBackend {
             check((functions.comm_group)(world, &mut all), "MPI_Comm_group")?;
             let (count, members) = (spec.size() as c_int, spec.ranks.as_ptr());
             check((functions.group_incl)(all, count, members, &mut group), "MPI_Group_incl")?;
-            check(
-                (functions.comm_create_group)(world, group, 0, &mut comm),
-                "MPI_Comm_create_group",
-            )?;
-            check(
-                (functions.group_free)(&mut group) | (functions.group_free)(&mut all),
-                "MPI_Group_free",
-            )?;
-            let code =
-                (functions.type_contiguous)(VECTOR_BYTES as c_int, api.carrier(1), &mut vector);
+            let code = (functions.comm_create_group)(world, group, 0, &mut comm);
+            check(code, "MPI_Comm_create_group")?;
+            check((functions.group_free)(&mut group), "MPI_Group_free")?;
+            check((functions.group_free)(&mut all), "MPI_Group_free")?;
+            let code = (functions.type_contiguous)(VECTOR_BYTES as c_int, byte, &mut vector);
             check(code, "MPI_Type_contiguous")?;
             check((functions.type_commit)(&mut vector), "MPI_Type_commit")?;
             check((functions.op_create)(reduce::combine, 1, &mut plain_op), "MPI_Op_create")?;
         }
         let scratch =
             MmapOptions::new().len(own.buffers.both::<HostMemory>()[0].bytes()).map_anon()?.into();
-        let (api, rank, ranks) = (api.clone(), own.rank, spec.size());
+        let (api, rank, ranks) = (self.api.clone(), own.rank, spec.size());
         let messages =
             Messages { api, comm, rank, ranks, scratch, requests: Vec::new(), vector, plain_op };
         Ok(vec![communicator(messages, &own.buffers, ranks)])

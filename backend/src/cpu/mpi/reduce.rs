@@ -42,7 +42,8 @@ impl Messages {
         step: &Step,
     ) -> Result<()> {
         let arithmetic = Arithmetic { encoding: step.encoding, op: step.op, ranks: self.ranks };
-        let (comm, rank, width) = (self.comm, self.rank, step.encoding.datatype.bytes());
+        let Self { comm, rank, .. } = *self;
+        let width = step.encoding.datatype.bytes();
         let (datatype, op) =
             self.api.reduction(step.encoding.datatype, step.op).unwrap_or_else(|| {
                 *CURRENT.lock().unwrap() = Some(arithmetic);
@@ -66,18 +67,15 @@ impl Messages {
                 let from = if is_in_place { self.api.in_place() } else { send.wrapping_add(done) };
                 let (to, count) = (recv.wrapping_add(done), (length / width) as c_int);
                 // SAFETY: as the caller promises. The two overlap only where `MPI_IN_PLACE` says so.
-                unsafe {
+                let code = unsafe {
                     match root {
-                        None => check(
-                            (functions.all_reduce)(from, to, count, datatype, op, comm),
-                            "MPI_Allreduce",
-                        ),
-                        Some(root) => check(
-                            (functions.reduce)(from, to, count, datatype, op, root as c_int, comm),
-                            "MPI_Reduce",
-                        ),
+                        None => (functions.all_reduce)(from, to, count, datatype, op, comm),
+                        Some(root) => {
+                            (functions.reduce)(from, to, count, datatype, op, root as c_int, comm)
+                        }
                     }
-                }
+                };
+                check(code, if root.is_none() { "MPI_Allreduce" } else { "MPI_Reduce" })
             })
         };
         match kind {
