@@ -101,13 +101,8 @@ pub struct Timers<'a> {
 
 impl<'a> Timers<'a> {
     pub fn new(request: &'a Request, processes: u32) -> Self {
-        Self {
-            request,
-            is_enabled: true,
-            sizes: vec![processes],
-            pending: Vec::new(),
-            summary: BTreeMap::new(),
-        }
+        let sizes = vec![processes];
+        Self { request, is_enabled: true, sizes, pending: Vec::new(), summary: BTreeMap::new() }
     }
 
     pub fn begin_size(&mut self, world: &mut World, size: u32) -> Result<()> {
@@ -127,21 +122,16 @@ impl<'a> Timers<'a> {
         world.gather_bcast(own, |all| {
             for (index, timer) in timers.into_iter().enumerate() {
                 let times: Vec<f64> = all.iter().filter_map(|process| process[index]).collect();
-                if times.is_empty()
-                    || !(self.request.shows_all_timers || timer.label().starts_with("NCCL"))
-                {
+                let is_shown = self.request.shows_all_timers || timer.label().starts_with("NCCL");
+                if times.is_empty() || !is_shown {
                     continue;
                 }
                 self.summary.entry((timer, stage)).or_default().add_call(&times);
                 if self.request.is_verbose {
                     let mut call = Statistics::default();
                     call.add_call(&times);
-                    print(&format!(
-                        "{}, [{:4}/{:4}]\n",
-                        call.line(timer, 9),
-                        times.len(),
-                        self.sizes[stage]
-                    ))?;
+                    let (line, size) = (call.line(timer, 9), self.sizes[stage]);
+                    print(&format!("{line}, [{:4}/{size:4}]\n", times.len()))?;
                 }
             }
             Ok(())

@@ -58,15 +58,10 @@ impl Network {
                 // As in `4: ACTIVE`.
                 let state =
                     read("state").and_then(|state| Some(state.split_once(": ")?.1.to_lowercase()));
-                Port {
-                    adapter: adapter.clone(),
-                    number,
-                    is_active: state.as_deref() == Some("active"),
-                    description: [state, read("link_layer"), read("rate"), firmware.clone()]
-                        .into_iter()
-                        .flatten()
-                        .join(", "),
-                }
+                let is_active = state.as_deref() == Some("active");
+                let facts = [state, read("link_layer"), read("rate"), firmware.clone()];
+                let description = facts.into_iter().flatten().join(", ");
+                Port { adapter: adapter.clone(), number, is_active, description }
             })
         });
         Self {
@@ -139,8 +134,8 @@ fn selects(list: &str, name: &str, port: &str) -> bool {
     let (is_exact, list) = list.strip_prefix('=').map_or((false, list), |rest| (true, rest));
     let is_listed = list.split(',').filter(|entry| !entry.is_empty()).any(|entry| {
         let mut parts = entry.split(':');
-        let (wanted, wanted_port) =
-            (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        let wanted = parts.next().unwrap_or_default();
+        let wanted_port = parts.next().unwrap_or_default();
         let is_port = port.is_empty() || wanted_port.is_empty() || wanted_port == port;
         is_port && if is_exact { name == wanted } else { name.starts_with(wanted) }
     });

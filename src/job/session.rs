@@ -127,7 +127,7 @@ impl Session {
         let heartbeat =
             &self.watchdog.progress().heartbeats()[(rank.rank - self.own_ranks()[0].rank) as usize];
         let device = self.backend.device(rank.device.index)?;
-        Rank::new(rank.rank, &*device, (max_size, method), &stream, heartbeat.clone())
+        Rank::new(rank.rank, &*device, max_size, method, &stream, heartbeat.clone())
     }
 
     pub fn comm_spec(&self, ranks: Vec<u32>, init: Init) -> CommSpec {
@@ -146,7 +146,7 @@ impl Session {
         ranks: &'a mut [Rank],
         comms: &'a mut [Comm],
     ) -> Result<LocalRanks<'a>> {
-        LocalRanks::new(&*self.backend, &self.config.method, spec, (ranks, comms))
+        LocalRanks::new(&*self.backend, &self.config.method, spec, ranks, comms)
     }
 
     /// With root 0, and the 8-bit floats that the job's devices have.

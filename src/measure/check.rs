@@ -100,12 +100,8 @@ impl LocalRanks<'_> {
             if elements == 0 {
                 continue;
             }
-            let scene = Scene {
-                layout,
-                start: experiment.checked_shift(),
-                own: comm.rank,
-                ranks: &self.spec.ranks,
-            };
+            let start = experiment.checked_shift();
+            let scene = Scene { layout, start, own: comm.rank, ranks: &self.spec.ranks };
             let read = |at, out: &mut [u8]| {
                 rank.heartbeat.beat();
                 rank.stream.read(&rank.buffers, at, out)

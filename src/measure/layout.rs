@@ -16,7 +16,8 @@ pub fn before_and_after(
     rank: u32,
     pattern: Pattern,
 ) -> (Layout, Layout) {
-    let (shift, width) = (experiment.checked_shift(), experiment.series.encoding.datatype.bytes());
+    let shift = experiment.checked_shift();
+    let width = experiment.series.encoding.datatype.bytes();
     let span = |region: &Region, role, inverted| Span {
         at: region.at + shift,
         bytes: region.bytes,
@@ -52,20 +53,15 @@ pub fn before_and_after(
     });
     // No two guards anywhere hold the same, or an overrun that copies one onto another would not show.
     let guards = (0..).zip(guards).map(|(number, (at, bytes)): (u64, _)| {
-        let content = Content {
-            source: Source::Payload { rank: u32::MAX - rank },
-            first: number << 40,
-            inverted: false,
-        };
+        let source = Source::Payload { rank: u32::MAX - rank };
+        let content = Content { source, first: number << 40, inverted: false };
         Span { at, bytes, content, role: Role::Guard }
     });
     let guards = guards.collect_vec();
     before.extend(&guards);
     after.extend(guards);
-    (
-        Layout { pattern, spans: before, block: experiment.block },
-        Layout { pattern, spans: after, block: experiment.block },
-    )
+    let layout = |spans| Layout { pattern, spans, block: experiment.block };
+    (layout(before), layout(after))
 }
 
 /// The parts of a stretch that no span covers.

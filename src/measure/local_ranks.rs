@@ -24,7 +24,8 @@ impl<'a> LocalRanks<'a> {
         backend: &'a dyn Backend,
         method: &'a Method,
         spec: &'a CommSpec,
-        (ranks, comms): (&'a mut [Rank], &'a mut [Comm]),
+        ranks: &'a mut [Rank],
+        comms: &'a mut [Comm],
     ) -> Result<Self> {
         let connects_lazily = backend.capabilities().connects_lazily;
         let mut local = Self { backend, method, spec, ranks, comms, connects_lazily };

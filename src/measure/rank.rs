@@ -27,7 +27,8 @@ impl Rank {
     pub fn new(
         in_job: u32,
         device: &dyn Device,
-        (max_size, method): (usize, &Method),
+        max_size: usize,
+        method: &Method,
         stream: &StreamSpec,
         heartbeat: Arc<Heartbeat>,
     ) -> Result<Self> {

@@ -88,7 +88,7 @@ impl Setting {
         let stream =
             StreamSpec { shares_thread: true, events: method.events(), ..StreamSpec::default() };
         let mut ranks = [0, 1].map(|rank| {
-            Rank::new(rank, &*device, (MAX_SIZE, method), &stream, Arc::default()).unwrap()
+            Rank::new(rank, &*device, MAX_SIZE, method, &stream, Arc::default()).unwrap()
         });
         let faults: Vec<Injection> = self.faults.iter().map(|text| text.parse().unwrap()).collect();
         let [(spec, mut comms), _other] = [(); 2].map(|()| {
@@ -104,7 +104,7 @@ impl Setting {
         let spied = Box::new(Spy(comms.remove(0).communicator, self.trace.clone()));
         comms.insert(0, Comm::new(spied, &spec, &ranks[0], &faults));
 
-        let mut local = LocalRanks::new(&Host, method, &spec, (&mut ranks, &mut comms)).unwrap();
+        let mut local = LocalRanks::new(&Host, method, &spec, &mut ranks, &mut comms).unwrap();
         let (encoding, traffic) = (DataType::Int32.into(), &Traffic::default());
         let series =
             Series { collective: self.collective, encoding, op: Op::Sum, root: 0, traffic };

@@ -80,8 +80,8 @@ impl LocalRanks<'_> {
         /// Beyond this many launches, a GPU's queue makes the caller wait.
         const MOST_QUEUED: u32 = 1024;
         let method = self.method;
-        let (aggregated, launches) =
-            (f64::from(method.aggregated), f64::from(method.graph_launches.max(1)));
+        let aggregated = f64::from(method.aggregated);
+        let launches = f64::from(method.graph_launches.max(1));
         let operations = f64::from(method.iterations) * aggregated * launches;
         let queued = match (method.graph_launches, method.blocking) {
             (1.., _) => operations,
@@ -111,17 +111,13 @@ impl LocalRanks<'_> {
         // A rank that is done must not start its check while others are still being timed.
         self.enter(Phase::Barrier);
         barrier.wait()?;
-        Ok(Timing {
-            time: micros(finished) / operations,
-            // nccl-tests counts the operations of one graph here, not of all its launches.
-            time_to_issue: micros(issued) / operations * launches,
-            iterations: if method.per_iteration { self.iteration_times()? } else { Vec::new() },
-            lateness: if method.per_rank {
-                self.lateness(experiment, barrier)?
-            } else {
-                Vec::new()
-            },
-        })
+        let iterations = if method.per_iteration { self.iteration_times()? } else { Vec::new() };
+        let lateness =
+            if method.per_rank { self.lateness(experiment, barrier)? } else { Vec::new() };
+        let time = micros(finished) / operations;
+        // nccl-tests counts the operations of one graph here, not of all its launches.
+        let time_to_issue = micros(issued) / operations * launches;
+        Ok(Timing { time, time_to_issue, iterations, lateness })
     }
 
     /// Returns the time that does not count.

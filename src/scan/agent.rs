@@ -59,8 +59,8 @@ impl<'a> Agent<'a> {
         let heartbeats = session.watchdog.progress().heartbeats();
         for (local, (info, heartbeat)) in session.own_ranks().iter().zip(heartbeats).enumerate() {
             let (sender, commands) = mpsc::channel();
-            let (worker, events) =
-                (RankWorker { session, info, heartbeat, series }, events.0.clone());
+            let worker = RankWorker { session, info, heartbeat, series };
+            let events = events.0.clone();
             let serve = move || {
                 worker.serve(commands, |reply| drop(events.send(Event::Replied(local, reply))))
             };
@@ -117,7 +117,9 @@ impl<'a> Agent<'a> {
             self.workers[local].send(command).expect("a rank's thread outlasts its agent");
         }
         self.batches += 1;
-        let (batch, events, mut replies) = (self.batches, self.events.0.clone(), HashMap::new());
+        let batch = self.batches;
+        let events = self.events.0.clone();
+        let mut replies = HashMap::new();
         let on_stall = move || drop(events.send(Event::Stalled(batch)));
         watchdog.diverting_stalls(on_stall, || {
             while replies.len() < busy.len() {

@@ -48,7 +48,7 @@ impl<'a> Coordinator<'a> {
         Self { session, series, ranks_of, shares_gpus, diagnosed: 0, idle_injections }
     }
 
-    fn plan(&mut self, round: u32, (pair, purpose): (Pair, Purpose)) -> PairTest {
+    fn plan(&mut self, round: u32, pair: Pair, purpose: Purpose) -> PairTest {
         let of_units = pair.units().map(|unit| self.ranks_of[unit as usize].iter().copied());
         let ranks = of_units.kmerge().collect_vec();
         self.idle_injections.retain(|it| !ranks.iter().any(|&rank| it.applies(rank, &ranks)));
@@ -57,7 +57,8 @@ impl<'a> Coordinator<'a> {
     }
 
     pub fn run_round(&mut self, agent: &mut Agent, number: u32, round: Round) -> Result<Vec<Test>> {
-        let mut tests = round.into_iter().map(|pair| self.plan(number, pair)).collect_vec();
+        let mut tests =
+            round.into_iter().map(|(pair, why)| self.plan(number, pair, why)).collect_vec();
         let seeds_used = u64::from(number) * u64::from(self.session.config.method.checks);
         let next_seed = self.session.constants.seed.wrapping_add(seeds_used);
         let checks = Checks { next_seed, diagnoses: self.diagnosed < MOST_DIAGNOSES };

@@ -56,9 +56,9 @@ pub fn run(request: &Request, session: &Session, world: &mut World) -> Result<St
         });
         if has_stuck_ranks {
             agent.world.mpi = None;
-            watchdog.exit(watchdog.or_fail(agent.world.finalize(|| Ok(status))));
         }
-        Ok(watchdog.or_fail(agent.world.finalize(|| Ok(status))))
+        let status = watchdog.or_fail(agent.world.finalize(|| Ok(status)));
+        if has_stuck_ranks { watchdog.exit(status) } else { Ok(status) }
     })
 }
 
@@ -139,10 +139,8 @@ fn fleet(
         Unit { host: first.host.clone(), ranks: ranks.len() as u32, device }
     };
     let op = series.collective.reduces().then(|| series.op.name());
-    let case = [series.collective.name(), &size.to_string(), series.encoding.datatype.name()]
-        .into_iter()
-        .chain(op)
-        .join(" ");
+    let words = [series.collective.name(), &size.to_string(), series.encoding.datatype.name()];
+    let case = words.into_iter().chain(op).join(" ");
     let units = ranks_of.iter().map(unit).collect();
     Ok((ScanResults::new(setup, kind, case, request.min_busbw, units), ranks_of))
 }

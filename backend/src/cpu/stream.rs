@@ -38,8 +38,8 @@ impl CpuStream {
         let mut stream =
             Self { queue: None, queued: 0, shared: Arc::new((state.into(), Condvar::new())) };
         if spec.shares_thread {
-            let ((queue, tasks), shared) =
-                (mpsc::sync_channel::<Task>(QUEUE_LENGTH), stream.shared.clone());
+            let (queue, tasks) = mpsc::sync_channel::<Task>(QUEUE_LENGTH);
+            let shared = stream.shared.clone();
             let serve = move || {
                 while let Ok(first) = tasks.recv() {
                     let mut state = shared.0.lock().unwrap();

@@ -17,7 +17,7 @@ pub type Copy = unsafe extern "C" fn(u64, u64, usize, RawStream) -> Code;
 system::functions! {
     pub struct Cuda {
         error_name = "cuGetErrorName": extern "C" fn(Code, &mut *const c_char) -> Code;
-        start = "cuInit": extern "C" fn(c_uint) -> Code;
+        init = "cuInit": extern "C" fn(c_uint) -> Code;
         get_attribute = "cuDeviceGetAttribute": extern "C" fn(&mut c_int, c_int, c_int) -> Code;
         retain_context = "cuDevicePrimaryCtxRetain": extern "C" fn(&mut Slot<Context>, c_int) -> Code;
         set_context = "cuCtxSetCurrent": extern "C" fn(Raw<Context>) -> Code;
@@ -77,10 +77,6 @@ impl Cuda {
         let cuda =
             unsafe { Self::load(|names| library.first_symbol(names)) }.map_err(api::too_old)?;
         Ok((library, cuda))
-    }
-
-    pub fn init(&self) -> Result<()> {
-        self.check((self.start)(0), "cuInit")
     }
 
     pub fn check(&self, code: Code, action: &str) -> Result<()> {

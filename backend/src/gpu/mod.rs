@@ -68,7 +68,7 @@ impl Driver {
 
     fn count_devices(&self) -> Result<c_int> {
         if let Platform::Cuda(cuda) = &self.platform {
-            cuda.init()?;
+            cuda.check((cuda.init)(0), "cuInit")?;
         }
         let count =
             self.ask("counting the devices", |count| (self.functions.device_count)(count))?;

@@ -63,8 +63,8 @@ impl PeerKernels {
             count: (bytes / datatype.bytes()) as u64,
         };
         let kernels = self.kernels.get(&datatype).context("no kernel was loaded for this type")?;
-        let (kernel, cuda) =
-            (&kernels[usize::from(kind == Native::AllToAll)], queue.gpu.bind_cuda()?);
+        let kernel = &kernels[usize::from(kind == Native::AllToAll)];
+        let cuda = queue.gpu.bind_cuda()?;
         // SAFETY: the kernel takes an exchange, and the memory is as the caller promises.
         unsafe { cuda.launch(kernel, (self.blocks, peer::THREADS), queue.raw(), exchange) }
     }

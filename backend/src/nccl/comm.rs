@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::api::{self, Api, Config, IN_PROGRESS, Registered};
 use super::calls::LibraryCalls;
@@ -21,6 +21,7 @@ pub struct Comm {
     pub buffers: Buffers,
     /// What the kernels of `-D` signal each other through.
     pub flags: Option<Memory>,
+    /// How the buffers are registered now.
     pub registration: Registration,
     /// Of the buffers and then of the flags, unless `registration` is none.
     pub registered: Vec<Slot<Registered>>,
@@ -28,7 +29,8 @@ pub struct Comm {
 
 impl Comm {
     pub fn new(api: &'static Api, spec: &CommSpec, rank: u32, buffers: Buffers) -> Self {
-        let (handle, size, registration) = (Slot::null(), spec.size(), spec.options.registration);
+        let (handle, size) = (Slot::null(), spec.size());
+        let registration = Registration::None;
         Self { api, handle, rank, size, buffers, flags: None, registration, registered: Vec::new() }
     }
 
@@ -36,9 +38,15 @@ impl Comm {
         &self.buffers.both::<Memory>()[0].gpu
     }
 
+    /// Fails once they are deregistered, too.
+    pub fn windows(&self, flag: &str) -> Result<&[Slot<Registered>]> {
+        ensure!(self.registration == Registration::Symmetric, "{flag} needs symmetric windows");
+        Ok(&self.registered)
+    }
+
     fn deregister(&mut self) -> Result<()> {
         self.gpu().bind()?;
-        let deregister = match self.registration {
+        let deregister = match std::mem::take(&mut self.registration) {
             Registration::Symmetric => self.api.functions.deregister_window,
             _ => self.api.functions.deregister,
         };
@@ -123,8 +131,8 @@ impl Communicator for NcclCommunicator {
                 }
                 Derivation::Grow => {
                     let grow = api.need(api.functions.grow, "ncclCommGrow", 29)?;
-                    let (id, config) =
-                        (api::UniqueId::of(spec.first_id())?, &mut Config::new(&spec.options));
+                    let id = api::UniqueId::of(spec.first_id())?;
+                    let config = &mut Config::new(&spec.options);
                     // The other old ranks learn it from their root.
                     let id = (rank == 0).then_some(&id);
                     (grow(parent, spec.size() as c_int, id, -1, child, config), "grow")

@@ -52,8 +52,9 @@ pub fn connect(
 }
 
 fn init(api: &Api, spec: &CommSpec, comms: &mut [Comm]) -> Result<()> {
-    let (functions, size, mut config) =
-        (&api.functions, spec.size() as c_int, Config::new(&spec.options));
+    let functions = &api.functions;
+    let size = spec.size() as c_int;
+    let mut config = Config::new(&spec.options);
     let ids = match &spec.init {
         Init::Scalable(ids) if !ids.is_empty() => {
             ids.iter().map(|id| UniqueId::of(id)).try_collect()?
@@ -89,6 +90,7 @@ fn register(api: &Api, registration: Registration, comms: &mut [Comm]) -> Result
     let register_one = |comm: &mut Comm| {
         comm.gpu().bind()?;
         let memories = comm.buffers.both::<Memory>().into_iter().chain(&comm.flags).collect_vec();
+        comm.registration = registration;
         comm.registered.resize_with(memories.len(), Slot::null);
         for (memory, new) in memories.into_iter().zip(&mut comm.registered) {
             let (handle, address, bytes) = (comm.handle.raw(), memory.address(), memory.bytes());
@@ -121,8 +123,8 @@ fn register(api: &Api, registration: Registration, comms: &mut [Comm]) -> Result
 
 /// Each rank's buffers and flags, as this one sees them.
 fn peers(comm: &Comm, spec: &CommSpec) -> Result<Vec<Peer>> {
-    let (api, windows) = (comm.api, &comm.registered);
-    ensure!(comm.registration == Registration::Symmetric, "-D needs symmetric windows");
+    let api = comm.api;
+    let windows = comm.windows("-D")?;
     let peer_pointer = api.need(api.functions.peer_pointer, "ncclGetPeerDevicePointer", 29)?;
     comm.gpu().bind()?;
     let peer = |(peer, in_job): (c_int, &u32)| {
@@ -142,7 +144,8 @@ fn peers(comm: &Comm, spec: &CommSpec) -> Result<Vec<Peer>> {
 
 impl Algorithm for PeerKernels {
     unsafe fn enqueue(&mut self, comm: &Comm, queue: &Queue, step: &Step) -> Result<()> {
-        // SAFETY: windows are equally long in every rank, and mapped while the communicator lives.
+        comm.windows("-D")?;
+        // SAFETY: the windows are still registered, and equally long in every rank.
         unsafe { self.launch(queue, comm.rank, step) }
     }
 }

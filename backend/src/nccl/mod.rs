@@ -130,8 +130,8 @@ impl Backend for Nccl {
             ["PLUGIN", "INJECTION", "LD_PRELOAD"].iter().any(|sign| name.contains(sign))
                 || (name == "NCCL_DEBUG" && !value.eq_ignore_ascii_case("VERSION"))
         };
-        let mapped = std::fs::read_to_string("/proc/self/maps");
-        let may_have_plugin = !mapped.is_ok_and(|files| !files.contains("libnccl-"));
+        let mapped = std::fs::read_to_string("/proc/self/maps").ok();
+        let may_have_plugin = mapped.is_none_or(|files| files.contains("libnccl-"));
         self.api.flavour != Flavour::Nccl
             || system::environment().into_iter().any(is_observer)
             || may_have_plugin

@@ -2,13 +2,13 @@
 
 use std::ffi::c_int;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use collectives::{Address, Call, Native};
 
 use super::api::AwaitedSignal;
 use super::comm::{Algorithm, Comm};
+use crate::Step;
 use crate::gpu::{Memory, Queue};
-use crate::{Registration, Step};
 
 struct Put {
     from: Address,
@@ -105,7 +105,7 @@ impl HostRma {
 impl Algorithm for HostRma {
     unsafe fn enqueue(&mut self, comm: &Comm, queue: &Queue, step: &Step) -> Result<()> {
         let (api, datatype) = (comm.api, step.encoding.datatype);
-        ensure!(comm.registration == Registration::Symmetric, "-H needs symmetric windows");
+        let windows = comm.windows("-H")?;
         let put = api.need(api.functions.put_signal, "ncclPutSignal", 29)?;
         let wait = api.need(api.functions.wait_signal, "ncclWaitSignal", 29)?;
         let Transfers { puts, awaited } = self.transfers(step, comm.rank, comm.size)?;
@@ -114,7 +114,7 @@ impl Algorithm for HostRma {
             let from = Memory::locate(&comm.buffers, from + step.shift, bytes)?;
             let Address { buffer, offset } = to + step.shift;
             comm.buffers.check_bounds(to + step.shift, bytes)?;
-            let window = comm.registered[buffer as usize].raw();
+            let window = windows[buffer as usize].raw();
             let count = bytes / datatype.bytes();
             let [datatype, peer, context] = [datatype as u32, peer, context].map(u32::cast_signed);
             // SAFETY: both stretches lie within windows, which are equally long in every rank.

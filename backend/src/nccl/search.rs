@@ -1,7 +1,7 @@
 //! Finding the library: the one that a program linked to it would get, and then some.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::Itertools;
@@ -105,12 +105,9 @@ pub fn find(vendor: Vendor, named: Option<&Path>) -> Result<Api> {
     let files = package(vendor).files;
     let file =
         if path.is_file() { Some(std::path::absolute(path)?) } else { installed_in(path, &files) };
+    let (path, name) = (path.display(), files[0]);
     let file = file.with_context(|| {
-        format!(
-            "--nccl-lib {} is neither a library nor a folder that holds {}",
-            path.display(),
-            files[0]
-        )
+        format!("--nccl-lib {path} is neither a library nor a folder that holds {name}")
     })?;
     open(vendor, &file)
 }
@@ -137,8 +134,8 @@ fn open(vendor: Vendor, file: &Path) -> Result<Api> {
 
 fn checked(vendor: Vendor, file: &Path, api: Result<Api>) -> Result<Api> {
     let api = api.and_then(|api| {
-        let (name, backend) =
-            (api.flavour.name(), package(api.flavour.vendor()).title.to_lowercase());
+        let name = api.flavour.name();
+        let backend = package(api.flavour.vendor()).title.to_lowercase();
         ensure!(api.flavour.vendor() == vendor, "it is {name}, which needs --backend {backend}");
         Ok(api)
     });
@@ -185,13 +182,9 @@ fn open_preloaded(vendor: Vendor, file: PathBuf) -> Result<Api> {
 fn python_paths() -> Vec<PathBuf> {
     let beside = std::env::current_exe().map(|program| program.with_file_name("python3"));
     let ask = |python: PathBuf| {
-        let script = ["-c", "import sys; print(*sys.path, sep='\\n')"];
-        Command::new(python)
-            .args(script)
-            .env_remove("LD_PRELOAD")
-            .stdin(Stdio::null())
-            .output()
-            .ok()
+        let mut command = Command::new(python);
+        command.args(["-c", "import sys; print(*sys.path, sep='\\n')"]);
+        command.env_remove("LD_PRELOAD").output().ok()
     };
     let answers = beside.into_iter().chain(["python3".into()]).filter_map(ask);
     let lines = answers.flat_map(|answer| {

@@ -157,7 +157,7 @@ impl Monitor {
     fn lose(&mut self, process: u32) {
         let Some(peer) = self.peers.by_process.get(&process) else { return };
         let is_explained = self.process != 0 || peer.has_failed;
-        if let Some((failure, _)) = self.pending.take_if(|_| is_explained) {
+        if is_explained && let Some((failure, _)) = self.pending.take() {
             self.end(failure);
         }
         let message = format!(
@@ -239,7 +239,8 @@ impl Monitor {
     fn watch(&mut self) {
         let (own, timeouts) = (self.own_answer(), self.watchdog.timeouts());
         let since_roll_call = self.times.now - self.times.last_roll_call;
-        if let Some(on_stall) = self.on_stall.as_ref().filter(|_| own.stalled > timeouts.operation)
+        if let Some(on_stall) = &self.on_stall
+            && own.stalled > timeouts.operation
         {
             self.times.last_progress = self.times.now;
             return on_stall();
@@ -327,7 +328,7 @@ impl Monitor {
         let (close, failure) = (self.close_output.take(), cause.clone());
         let (finished, outcome) = mpsc::channel();
         let _ = thread::Builder::new().spawn(move || {
-            let failure = close.into_iter().fold(failure, |failure, close| close(failure));
+            let failure = if let Some(close) = close { close(failure) } else { failure };
             let _ = finished.send(failure.clone());
             if speaks {
                 failure.announce();

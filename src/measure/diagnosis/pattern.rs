@@ -12,12 +12,8 @@ use super::damage::{Damage, Element, bits, element_at};
 const ENOUGH_BYTES: usize = 8;
 
 pub fn name(scene: &Scene, damage: &Damage) -> String {
-    let evidence = Evidence {
-        scene,
-        damage,
-        pattern: scene.layout.pattern,
-        source: damage.span.content.source,
-    };
+    let source = damage.span.content.source;
+    let evidence = Evidence { scene, damage, pattern: scene.layout.pattern, source };
     let has_enough = damage.wrong_sample.len() * evidence.width() >= ENOUGH_BYTES;
     let substantial = || {
         (evidence.previous_check())
@@ -127,8 +123,8 @@ impl Evidence<'_> {
             arithmetic.scale(rank, &mut input);
             input
         };
-        let (inputs, nothing) =
-            ((0..ranks).map(input).collect_vec(), packed(&|_| arithmetic.identity()));
+        let inputs = (0..ranks).map(input).collect_vec();
+        let nothing = packed(&|_| arithmetic.identity());
         let running_total = |total: &mut Vec<u8>, input: &Vec<u8>| {
             let before = total.clone();
             arithmetic.combine(total, input);
@@ -160,8 +156,8 @@ impl Evidence<'_> {
         let (span, block) = (self.damage.span, self.scene.layout.block);
         // A result of many blocks is all this rank's, so no other rank is concerned.
         let is_whole = span.bytes > block;
-        let (origin, block) =
-            (if is_whole { span.content.first } else { 0 }, (block / self.width()) as u64);
+        let origin = if is_whole { span.content.first } else { 0 };
+        let block = (block / self.width()) as u64;
         let spoiled = (self.damage.wrong_sample[0].index - origin).checked_div(block)?;
         let is_within = |element: &&Element| (element.index - origin) / block == spoiled;
         if self.damage.wrong_sample.iter().filter(is_within).count() * self.width() < ENOUGH_BYTES {

@@ -109,8 +109,8 @@ fn flip(rank: &mut Rank, layout: &Layout) -> Result<bool> {
     let datatype = layout.pattern.encoding.datatype;
     // The lowest bits of a floating average lie within its tolerance.
     let lowest = if datatype.is_float() && layout.pattern.op == Op::Avg { 2 } else { 0 };
-    let (element, bit) =
-        (random.usize(..span.bytes / datatype.bytes()), random.usize(lowest..8 * datatype.bytes()));
+    let element = random.usize(..span.bytes / datatype.bytes());
+    let bit = random.usize(lowest..8 * datatype.bytes());
     alter(rank, span, element * datatype.bytes() + bit / 8, 1, 1 << (bit % 8))
 }
 

@@ -70,12 +70,8 @@ impl FromStr for Injection {
                 Some((rank, partner)) => (rank, Some(partner.parse().ok()?)),
                 None => (ranks, None),
             };
-            (delay.is_some() == (kind == Kind::Slow)).then_some(Self {
-                kind,
-                rank: rank.parse().ok()?,
-                partner,
-                delay,
-            })
+            let injection = Self { kind, rank: rank.parse().ok()?, partner, delay };
+            (delay.is_some() == (kind == Kind::Slow)).then_some(injection)
         };
         let kinds = KINDS.iter().map(|(_, name)| name).join(", ");
         parse().ok_or_else(|| format!("expected KIND@RANK, as in flip@2 or slow@2:20ms; the kinds are {kinds}, and only slow takes a time"))

@@ -126,16 +126,9 @@ impl Names {
         let words = all.first().into_iter().flat_map(|first| {
             first.warnings.iter().copied().filter(is_general).chain(pick(first, &shared))
         });
-        Self {
-            collective: all
-                .iter()
-                .map(|it| it.collective())
-                .all_equal_value()
-                .ok()
-                .map(String::from),
-            shared: words.collect_vec().join(", "),
-            labels: labels.collect(),
-        }
+        let collective = all.iter().map(|series| series.collective()).all_equal_value().ok();
+        let shared = words.collect_vec().join(", ");
+        Self { collective: collective.map(String::from), shared, labels: labels.collect() }
     }
 }
 
