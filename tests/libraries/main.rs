@@ -9,6 +9,7 @@ mod doctor;
 mod driver_errors;
 mod failures;
 mod leftovers;
+mod mpi;
 mod nccl;
 mod one_sided;
 mod rccl;

@@ -82,6 +82,11 @@ impl Api {
         std::ptr::without_provenance_mut(if self.mpi.abi == Abi::Mpich { usize::MAX } else { 1 })
     }
 
+    /// MPICH 4.0 takes `MPI_IN_PLACE` for an address, and crashes, unless the root is rank 0.
+    pub fn reduces_in_place_at(&self, root: u32) -> bool {
+        root == 0 || self.mpi.name != "MPICH" || !self.mpi.version.starts_with("4.0")
+    }
+
     /// The unsigned integer of this many bytes.
     pub fn carrier(&self, bytes: usize) -> Handle {
         self.types[bytes.ilog2() as usize]

@@ -52,8 +52,13 @@ impl Messages {
         let sent = if kind == Native::ReduceScatter { bytes * self.ranks as usize } else { bytes };
         // Every rank must agree about MPI_IN_PLACE, so all go through the scratch buffer if any does.
         let any_scales = (0..self.ranks.min(2)).any(|rank| arithmetic.scales(rank));
-        // In place, MPI would leave a scattered result at the start of the buffer, not in the rank's slot.
-        if any_scales || (in_place && kind == Native::ReduceScatter) {
+        let cannot_be_in_place = match kind {
+            // MPI would leave the result at the start of the buffer, not in the rank's slot.
+            Native::ReduceScatter => true,
+            Native::Reduce { root } => root == rank && !self.api.reduces_in_place_at(root),
+            _ => false,
+        };
+        if any_scales || (in_place && cannot_be_in_place) {
             // SAFETY: the caller vouches for the input, and the copy is ours alone.
             unsafe {
                 send = self.set_aside(send, 0, sent);
