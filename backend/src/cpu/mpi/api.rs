@@ -8,8 +8,8 @@ use verifiable::{DataType, Op};
 
 pub type Combine = unsafe extern "C" fn(*mut c_void, *mut c_void, *mut c_int, *mut Handle);
 type Data = *mut u8;
-type Exchange = unsafe extern "C" fn(Data, c_int, Handle, Data, c_int, Handle, Handle) -> c_int;
-type Rooted =
+pub type Exchange = unsafe extern "C" fn(Data, c_int, Handle, Data, c_int, Handle, Handle) -> c_int;
+pub type Rooted =
     unsafe extern "C" fn(Data, c_int, Handle, Data, c_int, Handle, c_int, Handle) -> c_int;
 type Reduction = unsafe extern "C" fn(Data, Data, c_int, Handle, Handle, Handle) -> c_int;
 pub type Post =
@@ -80,6 +80,11 @@ impl Api {
 
     pub fn in_place(&self) -> Data {
         std::ptr::without_provenance_mut(if self.mpi.abi == Abi::Mpich { usize::MAX } else { 1 })
+    }
+
+    /// MPICH 4.0 takes `MPI_IN_PLACE` for an address, and crashes, unless the root is rank 0.
+    pub fn reduces_in_place_at(&self, root: u32) -> bool {
+        root == 0 || self.mpi.name != "MPICH" || !self.mpi.version.starts_with("4.0")
     }
 
     /// The unsigned integer of this many bytes.

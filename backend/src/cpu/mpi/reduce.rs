@@ -42,7 +42,8 @@ impl Messages {
         step: &Step,
     ) -> Result<()> {
         let arithmetic = Arithmetic { encoding: step.encoding, op: step.op, ranks: self.ranks };
-        let (comm, rank, width) = (self.comm, self.rank, step.encoding.datatype.bytes());
+        let Self { comm, rank, .. } = *self;
+        let width = step.encoding.datatype.bytes();
         let (datatype, op) =
             self.api.reduction(step.encoding.datatype, step.op).unwrap_or_else(|| {
                 *CURRENT.lock().unwrap() = Some(arithmetic);
@@ -51,8 +52,13 @@ impl Messages {
         let sent = if kind == Native::ReduceScatter { bytes * self.ranks as usize } else { bytes };
         // Every rank must agree about MPI_IN_PLACE, so all go through the scratch buffer if any does.
         let any_scales = (0..self.ranks.min(2)).any(|rank| arithmetic.scales(rank));
-        // In place, MPI would leave a scattered result at the start of the buffer, not in the rank's slot.
-        if any_scales || (in_place && kind == Native::ReduceScatter) {
+        let cannot_be_in_place = match kind {
+            // MPI would leave the result at the start of the buffer, not in the rank's slot.
+            Native::ReduceScatter => true,
+            Native::Reduce { root } => root == rank && !self.api.reduces_in_place_at(root),
+            _ => false,
+        };
+        if any_scales || (in_place && cannot_be_in_place) {
             // SAFETY: the caller vouches for the input, and the copy is ours alone.
             unsafe {
                 send = self.set_aside(send, 0, sent);
@@ -66,18 +72,15 @@ impl Messages {
                 let from = if is_in_place { self.api.in_place() } else { send.wrapping_add(done) };
                 let (to, count) = (recv.wrapping_add(done), (length / width) as c_int);
                 // SAFETY: as the caller promises. The two overlap only where `MPI_IN_PLACE` says so.
-                unsafe {
+                let code = unsafe {
                     match root {
-                        None => check(
-                            (functions.all_reduce)(from, to, count, datatype, op, comm),
-                            "MPI_Allreduce",
-                        ),
-                        Some(root) => check(
-                            (functions.reduce)(from, to, count, datatype, op, root as c_int, comm),
-                            "MPI_Reduce",
-                        ),
+                        None => (functions.all_reduce)(from, to, count, datatype, op, comm),
+                        Some(root) => {
+                            (functions.reduce)(from, to, count, datatype, op, root as c_int, comm)
+                        }
                     }
-                }
+                };
+                check(code, if root.is_none() { "MPI_Allreduce" } else { "MPI_Reduce" })
             })
         };
         match kind {
