@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use backend::{Backend, CommSpec, Communicator, Host, Init, Step, Stream, StreamSpec};
-use collectives::{AllReduce, AllToAll, Collective, Placement, Traffic};
+use collectives::{Address, AllReduce, AllToAll, Buffer, Collective, Placement, Traffic};
+use itertools::iproduct;
 use verifiable::{DataType, Op};
 
 use super::*;
@@ -69,6 +70,7 @@ struct Setting {
     placement: Placement,
     faults: &'static [&'static str],
     trace: Trace,
+    diagnoses: bool,
 }
 
 impl Setting {
@@ -79,6 +81,7 @@ impl Setting {
             placement: Placement::OutOfPlace,
             faults: &[],
             trace: Trace::default(),
+            diagnoses: true,
         }
     }
 
@@ -109,7 +112,14 @@ impl Setting {
         let series =
             Series { collective: self.collective, encoding, op: Op::Sum, root: 0, traffic };
         let experiment = Experiment::new(&local, &series, SIZE, self.placement);
-        let mut checks = Checks { next_seed: 7, diagnoses: true };
+        let mut checks = Checks { next_seed: 7, diagnoses: self.diagnoses };
+        local.give_data(&series).unwrap();
+        for (rank, buffer) in iproduct!(0..2, [Buffer::Send, Buffer::Recv]) {
+            let (rank, mut last) = (&mut local.ranks[rank], [0; 16]);
+            let at = Address { buffer, offset: MAX_SIZE - last.len() };
+            rank.stream.read(&rank.buffers, at, &mut last).unwrap();
+            assert_ne!(last, [0; 16], "a timed loop would move memory that was never written");
+        }
         local.warm_up(&experiment).unwrap();
         let measurement = local.measure(&experiment, &mut self.trace, &mut checks).unwrap();
         (measurement, self.trace.events.lock().unwrap().join(" "), checks)
@@ -187,6 +197,13 @@ fn the_first_check_that_fails_is_reported_and_every_check_takes_a_new_seed() {
     let healthy = Setting::of(METHOD).run().0;
     let (threads, all) = Measurement::wrong_data([&measurement, &healthy].into_iter());
     assert_eq!((threads, all.len()), (1, 1));
+}
+
+#[test]
+fn wrong_data_is_only_counted_once_enough_has_been_explained() {
+    let setting = Setting { faults: &["flip@1"], diagnoses: false, ..Setting::of(METHOD) };
+    let (_, found) = setting.run().0.first_failure.unwrap();
+    assert_eq!((found[0].elements, found[0].diagnosis.is_none()), (1, true));
 }
 
 #[test]
