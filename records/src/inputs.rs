@@ -1,4 +1,4 @@
-//! The files that a subcommand reads, which may hold runs or a scan.
+//! The files and folders that a subcommand reads, which may hold runs or a scan.
 
 use std::path::PathBuf;
 
@@ -6,18 +6,24 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 
 use crate::failure::usage;
-use crate::formats::{is_scan, name_of, read_runs, read_text, runs_in};
+use crate::formats::{files_of, read_results, read_runs};
 use crate::record::Run;
 use crate::scan::{self, results::ScanResults};
 
 #[derive(Clone, Debug)]
 pub struct Inputs {
+    /// Files or folders.
     pub files: Vec<PathBuf>,
     /// Stands in where a log names none.
     pub collective: Option<String>,
 }
 
 impl Inputs {
+    /// Every file that is read, those in folders included, which no output may replace.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.files.iter().flat_map(|path| files_of(path)).collect()
+    }
+
     /// The runs of all files, in order.
     pub fn read(&self) -> Result<Vec<Run>> {
         let read = |path: &PathBuf| read_runs(path, self.collective.as_deref());
@@ -28,14 +34,14 @@ impl Inputs {
     pub fn read_with_scan(&self) -> Result<(Vec<Run>, Option<ScanResults>)> {
         let mut runs = Vec::new();
         let mut scan = None;
-        for path in &self.files {
-            let text = read_text(path)?;
-            let name = name_of(path);
-            if !is_scan(&text) {
-                runs.extend(runs_in(&text, path, self.collective.as_deref())?);
-            } else if scan.replace(scan::file::read(&text).context(name.clone())?).is_some() {
+        let mut take_scan = |name: &str, text: &str| {
+            if scan.replace(scan::file::read(text).context(name.to_owned())?).is_some() {
                 return Err(usage(format!("{name} is a second scan; pass one at a time")));
             }
+            Ok(())
+        };
+        for path in &self.files {
+            runs.extend(read_results(path, self.collective.as_deref(), &mut take_scan)?);
         }
         Ok((runs, scan))
     }

@@ -99,11 +99,28 @@ pub enum End {
     Failed,
     /// The file stops before it says how the run ended.
     CutOff,
+    /// The footer reports wrong data, and no record counts it.
+    WrongData,
+    /// The footer says that the average missed `NCCL_TESTS_MIN_BW`.
+    BelowMinBw,
+    /// The launcher or the shell says that a process died, perhaps after the footer.
+    RankDied,
+    /// Several jobs wrote to one stream, so no row can be told to be one job's.
+    Interleaved,
 }
 
 impl End {
-    pub const ALL: [Self; 5] =
-        [Self::Complete, Self::Interrupted, Self::TimedOut, Self::Failed, Self::CutOff];
+    pub const ALL: [Self; 9] = [
+        Self::Complete,
+        Self::Interrupted,
+        Self::TimedOut,
+        Self::Failed,
+        Self::CutOff,
+        Self::WrongData,
+        Self::BelowMinBw,
+        Self::RankDied,
+        Self::Interleaved,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -112,6 +129,10 @@ impl End {
             Self::TimedOut => "timed_out",
             Self::Failed => "failed",
             Self::CutOff => "cut_off",
+            Self::WrongData => "wrong_data",
+            Self::BelowMinBw => "below_min_bw",
+            Self::RankDied => "rank_died",
+            Self::Interleaved => "interleaved",
         }
     }
 

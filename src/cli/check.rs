@@ -24,7 +24,7 @@ impl Check {
     pub fn run(self) -> Result<Status> {
         let inputs = Inputs::from(self.inputs);
         let spec = self.gate.spec();
-        refuse_overwrites(&inputs.files, spec.outputs())?;
+        refuse_overwrites(inputs.paths(), spec.outputs())?;
         let gate = Gate::prepare(&spec, inputs.collective.as_deref())?;
         let (_, verdict) = gate.judge_saved(inputs.read())?;
         announce(&verdict.lines(), verdict.outcomes())

@@ -15,7 +15,7 @@ use super::inputs::known_collective;
 #[command(override_usage = "busbw compare [OPTIONS] OLD NEW\n       \
                             busbw compare [OPTIONS] --old FILE... --new FILE...")]
 pub struct Compare {
-    /// Results from before; several runs in the file are repeats. - is standard input
+    /// Results from before, as a file or a folder; several runs are repeats. - is standard input
     #[arg(value_name = "OLD", required_unless_present_any = ["old", "new"], requires = "new_file")]
     old_file: Option<PathBuf>,
 

@@ -16,7 +16,7 @@ pub struct GateOptions {
     #[arg(long, help_heading = HEADING, value_name = "TIME[@SIZES]", value_parser = Rule::max_latency)]
     pub max_latency: Vec<Rule>,
 
-    /// A log, CSV or JSON file to keep up with, case by case. May repeat
+    /// A log, CSV or JSON file, or a folder of them, to keep up with, case by case. May repeat
     #[arg(long, help_heading = HEADING, value_name = "FILE")]
     pub baseline: Vec<PathBuf>,
 

@@ -8,7 +8,7 @@ use records::inputs::Inputs;
 
 #[derive(clap::Args)]
 pub struct InputOptions {
-    /// Results as busbw's CSV, -J JSON or a text log; - is standard input
+    /// Results as CSV, JSON or a text log, or a folder of them; - is standard input
     #[arg(value_name = "FILE", default_value = STANDARD_INPUT)]
     files: Vec<PathBuf>,
 

@@ -57,7 +57,7 @@ impl Plot {
         })?;
         let inputs = Inputs::from(self.inputs);
         let spec = self.options.spec();
-        refuse_overwrites(&inputs.files, [&self.output])?;
+        refuse_overwrites(inputs.paths(), [&self.output])?;
         let (runs, scan) = inputs.read_with_scan()?;
         if let Some(scan) = scan {
             if !runs.is_empty() || self.options != PlotOptions::default() {

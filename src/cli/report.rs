@@ -41,7 +41,7 @@ impl ReportArgs {
         let inputs = Inputs::from(self.inputs);
         let gate = self.gate.spec();
         refuse_overwrites(
-            inputs.files.iter().map(PathBuf::as_path).chain(gate.inputs()),
+            inputs.paths().iter().map(PathBuf::as_path).chain(gate.inputs()),
             gate.outputs().into_iter().chain([self.output.as_path()]),
         )?;
         let judged = judge(&inputs, &gate, &self.options);

@@ -28,7 +28,7 @@ fn complaint(output: Output, code: i32) -> String {
 
 #[test]
 fn every_format_and_encoding_gives_the_same_csv() {
-    for text in [LOG, CSV, JSON] {
+    for text in [LOG, CSV, &undated_json()] {
         let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         assert_eq!(converted(text), CSV);
         assert_eq!(converted(&marked), CSV);
@@ -87,7 +87,7 @@ fn an_oversized_file_is_refused() {
 
 #[test]
 fn an_unknown_collective_is_a_usage_error() {
-    let output = feed(convert().args(["--collective", "allreduce"]), b"");
+    let output = feed(convert().args(["--collective", "all_rescue"]), b"");
     assert!(complaint(output, 2).contains("all_reduce, all_gather"));
 }
 

@@ -13,6 +13,8 @@ fn what_a_spreadsheet_saves_reads_like_the_original() {
         edit(CSV, "\n", "\r"),
         edit(&edit(CSV, ",0,", ",0.0,"), ",-1,", ",-1.00,"),
         edit(CSV, "false", "FALSE"),
+        edit(CSV, ",,", ",NA,"),
+        format!("```csv\n{CSV}```\n"),
         edit(CSV, ",1,\n", ",1\n"),
         edit(CSV, "42896.1", "4.28961E+04"),
         format!("Acceptance run,,\n\n{CSV},,,\n"),

@@ -15,7 +15,7 @@ fn errors_tell_how_the_run_ended() {
         ("timed out after 5 s", End::TimedOut),
         ("could not run: no memory", End::Failed),
         ("gate missed", End::Complete),
-        ("wrong data that no result shows", End::Failed),
+        ("wrong data that no result shows", End::WrongData),
         ("a reason from a later release", End::Failed),
     ];
     for (reason, end) in reasons {
@@ -27,7 +27,7 @@ fn errors_tell_how_the_run_ended() {
 #[test]
 fn wrong_data_is_in_the_records_or_fails_the_run() {
     let counted = edit(JSON, r#""count": 0"#, r#""count": 1"#);
-    assert_eq!(run(&counted).end, End::Failed);
+    assert_eq!(run(&counted).end, End::WrongData);
     let shown = run(&edit(&counted, r#"300.75, "nwrong": 0.0"#, r#"300.75, "nwrong": 7.0"#));
     assert_eq!((shown.end, shown.records[5].wrong), (End::Complete, Some(7)));
 }
@@ -73,13 +73,22 @@ fn a_result_may_name_its_own_collective() {
 }
 
 #[test]
+fn the_start_and_the_end_date_the_first_and_the_last_record() {
+    let zone = jiff::tz::TimeZone::system();
+    let records = run(JSON).records;
+    let times = records.iter().map(|it| Some(zone.to_datetime(it.measured_at?).to_string()));
+    let times = times.map(Option::unwrap_or_default).collect_vec();
+    assert_eq!(times, ["2027-01-02T09:00:00", "", "", "", "", "2027-01-02T09:00:05"]);
+}
+
+#[test]
 fn joined_files_are_several_runs() {
     assert_eq!(ends(&JSON.repeat(2)), [End::Complete; 2]);
 }
 
 #[test]
 fn damage_is_refused_with_its_cause() {
-    assert_refused(&edit(JSON, "\"version\": 3", "\"version\": 4"), "too old for the version 4");
+    assert_refused(&edit(JSON, "\"version\": 3", "\"version\": 5"), "too old for the version 5");
     assert_refused(&edit(JSON, "300.75", "\"nan\""), "bus_bw is NaN");
     assert_refused(&edit(JSON, "300.75, \"nwrong\": 0.0", "300.75"), "`nwrong` at line 35");
     assert_refused(&edit(JSON, "\"float\"", "\"fp4\""), "\"fp4\" is not a data type");

@@ -12,7 +12,7 @@ fn a_failure_line_tells_how_the_run_ended() {
         ("# Test failure: interrupted by a signal", End::Interrupted),
         ("# Test failure: timed out after 5 s", End::TimedOut),
         ("# Test failure: could not run: no memory", End::Failed),
-        ("# Test failure: wrong data in another group", End::Failed),
+        ("# Test failure: wrong data in another group", End::WrongData),
         ("3:  .. node-b pid 200: Test failure common.cu:1", End::Failed),
         ("node-b: Test CUDA failure common.cu:1 'out of memory'", End::Failed),
         ("node-b: Test timeout (5s) common.cu:1\n .. node-b: Test failure x:2", End::TimedOut),
@@ -29,7 +29,7 @@ fn a_failure_line_tells_how_the_run_ended() {
 #[test]
 fn wrong_data_is_in_the_records_or_fails_the_run() {
     let in_footer = edit(LOG, "0 OK", "1 FAILED");
-    assert_eq!(run(&in_footer).end, End::Failed);
+    assert_eq!(run(&in_footer).end, End::WrongData);
     assert_warns(&in_footer, "line 18: only the footer reports wrong data");
     let in_row = edit(&in_footer, "300.75       0", "300.75 1.04858e+06");
     for last_line in ["", "# Test failure: wrong data\n", " .. node-a pid 1: Test failure x:1\n"] {
@@ -44,9 +44,9 @@ fn only_the_footer_judges_an_error_column() {
     let verdict = |log: &str| (run(log).end, run(log).records[1].wrong);
     assert_eq!(verdict(&log), (End::Complete, Some(0)));
     assert_eq!(verdict(without_footer(&log)), (End::CutOff, None));
-    assert_eq!(verdict(&edit(&log, "0 OK", "2 FAILED")), (End::Failed, None));
-    assert_eq!(verdict(&edit(&log, "2e-07", "2e-01*")), (End::Failed, None));
-    assert_eq!(verdict(&edit(&log, "2e-07", "nan")), (End::Failed, None));
+    assert_eq!(verdict(&edit(&log, "0 OK", "2 FAILED")), (End::WrongData, None));
+    assert_eq!(verdict(&edit(&log, "2e-07", "2e-01*")), (End::WrongData, None));
+    assert_eq!(verdict(&edit(&log, "2e-07", "nan")), (End::WrongData, None));
 }
 
 #[test]
@@ -111,5 +111,5 @@ fn jobs_that_ran_side_by_side_are_told_apart_by_their_labels() {
 #[test]
 fn jobs_that_mixed_their_lines_without_labels_do_not_pass() {
     let mixed = map_lines(&foreign_log(), |line| format!("{line}\n{line}"));
-    assert!(ends(&mixed).contains(&End::CutOff));
+    assert_eq!(ends(&mixed), [End::Interleaved]);
 }

@@ -2,9 +2,14 @@
 
 mod command;
 mod csv_files;
+mod earlier_releases;
+mod folders;
 mod json_files;
+#[path = "../launch/mod.rs"]
+mod launch;
 mod log_endings;
 mod log_rows;
+mod real_logs;
 
 use itertools::Itertools;
 use records::formats::{ReadContext, parse_runs};
@@ -71,11 +76,16 @@ fn foreign_log() -> String {
     edit(&edit(&log, " library=NCCL-2.28.3", ""), "# Run id: r-fixture\n", "")
 }
 
+/// [`JSON`] without the two times that neither [`LOG`] nor [`CSV`] has.
+fn undated_json() -> String {
+    edit(JSON, "_time\"", "_note\"")
+}
+
 #[test]
 fn the_log_csv_and_json_of_a_run_agree() {
     let logged = run(LOG);
     assert_eq!(run(CSV), logged);
-    assert_eq!(run(JSON), logged);
+    assert_eq!(run(&undated_json()), logged);
 
     let (setup, last) = (&logged.setup, &logged.records[5]);
     assert_eq!((logged.records.len(), logged.end), (6, End::Complete));
@@ -90,7 +100,7 @@ fn the_log_csv_and_json_of_a_run_agree() {
 #[test]
 fn a_file_cut_at_any_byte_is_complete_only_with_all_its_records() {
     let whole = run(LOG).records;
-    for text in [LOG, CSV, JSON] {
+    for text in [LOG, CSV, &undated_json()] {
         for length in 0..text.len() {
             let Ok((runs, _)) = read_as(&text[..length], None) else { continue };
             for run in runs.iter().filter(|run| run.end == End::Complete) {

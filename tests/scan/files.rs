@@ -75,15 +75,34 @@ fn a_spreadsheets_copy_reads_like_the_original() {
     let original = Folder::holding(SAVED).run("report scan.csv -o page.html");
     let copy = format!(
         "\u{feff}{}\r\n",
-        lines.join("\r\n").replace(";0.", ";0,").replace("false", "FALSE")
+        lines.join("\r\n").replace('.', ",").replace("4,1,4", "4.1.4").replace("false", "FALSE")
     );
     Folder::holding(&copy).run("report scan.csv -o page.html").exits(4).prints(&original.stdout);
 }
 
 #[test]
+fn what_pandas_or_a_person_saves_reads_like_the_original() {
+    let (header, rows) = SAVED.split_once('\n').unwrap();
+    // pandas adds an index, and a column with an empty cell becomes one of floats.
+    let with_index = rows.lines().enumerate().map(|(index, row)| {
+        let float = |cell: &str| cell.parse::<u32>().map_or(cell.into(), |it| format!("{it}.0"));
+        format!("{index},{}\n", row.split(',').map(float).collect::<Vec<_>>().join(","))
+    });
+    for copy in [
+        format!(",{header}\n{}", with_index.collect::<String>().replace("false", "False")),
+        format!("Rack 7\n\n{}\n  \n{rows}", header.to_uppercase().replace('_', " ")),
+        SAVED.replace(",,\n", "\n").replace("screen", "Screen"),
+    ] {
+        assert_eq!(read(&copy).unwrap(), read(SAVED).unwrap(), "{copy}");
+    }
+}
+
+#[test]
 fn files_that_cannot_be_used_are_explained() {
     for (text, cause) in [
-        (SAVED.replace(",1,,\n", ",2,,\n"), "use a newer busbw"),
+        (SAVED.replace(",1,,\n", ",2,,\n"), "not 2; upgrade it"),
+        (SAVED.replacen(",node,8,", ",node,9,", 1), "line 3: its cells from unit to injected"),
+        (SAVED.replace("80043.426", "\"80,043\""), "line 2: time_us: \"80,043\" has a thousands"),
         (SAVED.repeat(2), "more than one scan"),
         (SAVED.replace(",node,8,", ",node,2,"), "there is no unit"),
     ] {

@@ -43,6 +43,12 @@ pub fn setup_of(devices: &[Device], stride: u32) -> Setup {
     }
 }
 
+/// rccl-tests prints much as nccl-tests does, but only it runs on these GPUs.
+pub fn backend_of(setup: &Setup) -> &'static str {
+    let is_amd = |model: &str| model.contains("Instinct") || model.contains("Radeon");
+    if setup.device.as_deref().is_some_and(is_amd) { "rccl" } else { "nccl" }
+}
+
 fn are_shared(devices: &[Device]) -> Option<bool> {
     if devices.iter().all(Device::has_full_address) {
         return Some(!devices.iter().map(|device| (device.host, device.bus)).all_unique());

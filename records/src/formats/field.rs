@@ -1,6 +1,9 @@
 //! The values that all formats spell alike.
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use verifiable::{DataType, Op};
 
 use crate::units::Bytes;
@@ -44,9 +47,16 @@ pub fn wrong_count(value: f64) -> Option<u64> {
 }
 
 /// Spells a version code, which has had a digit more since 2.9.
-pub fn nccl_version(code: u32) -> Option<String> {
+pub fn library_version(backend: &str, code: u32) -> Option<String> {
     let major = if code < 10_000 { 1000 } else { 10_000 };
-    (code >= 1000).then(|| format!("NCCL {}.{}.{}", code / major, code % major / 100, code % 100))
+    let name = if backend == "rccl" { "RCCL" } else { "NCCL" };
+    (code >= 1000).then(|| format!("{name} {}.{}.{}", code / major, code % major / 100, code % 100))
+}
+
+/// nccl-tests prints the local time and not its zone, so this machine's zone has to do.
+pub fn local_time(date: &str, time: &str) -> Option<Timestamp> {
+    let local = DateTime::from_parts(date.parse().ok()?, time.get(..8)?.parse().ok()?);
+    TimeZone::system().to_timestamp(local).ok()
 }
 
 /// Someone else's text, fit for a message.

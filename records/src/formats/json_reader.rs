@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
+use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::devices::{self, Device};
 use super::ending::Ending;
@@ -12,7 +14,7 @@ use super::{ReadContext, field};
 use crate::record::{Case, Placement, Record, Run, Setup};
 use crate::units::Bytes;
 
-const NEWEST_VERSION: u32 = 3;
+const NEWEST_VERSION: u32 = 4;
 
 pub fn is_json(text: &str) -> bool {
     let inside = text.trim_start().strip_prefix('{').map(str::trim_start);
@@ -38,6 +40,8 @@ fn with_remedy(error: serde_json::Error) -> anyhow::Error {
 struct JsonRun {
     #[serde(rename = "version")]
     _version: Version,
+    start_time: Option<String>,
+    end_time: Option<String>,
     args: Vec<String>,
     #[serde(default)]
     env: Vec<String>,
@@ -46,6 +50,7 @@ struct JsonRun {
     #[serde(default)]
     results: Vec<JsonRow>,
     out_of_bounds: Option<OutOfBounds>,
+    average_bus_bandwidth: Option<Average>,
     errors: Option<Vec<String>>,
 }
 
@@ -83,6 +88,19 @@ struct ListedDevice {
 #[derive(Deserialize)]
 struct OutOfBounds {
     count: u64,
+    #[serde(default)]
+    okay: Value,
+}
+
+#[derive(Deserialize)]
+struct Average {
+    #[serde(default)]
+    okay: Value,
+}
+
+/// nccl-tests writes its truth values as strings.
+fn is_false(okay: &Value) -> bool {
+    okay == "false" || okay == false
 }
 
 impl JsonRun {
@@ -96,6 +114,13 @@ impl JsonRun {
             records.extend(rows.flat_map(|row| row.records));
             let program = name.as_deref().or(self.args.first().map(String::as_str));
             context.name_collective(program, &mut records[start..]);
+        }
+        // The file has no time for each row, so its two times go to the rows nearest to them.
+        if let Some(last) = records.last_mut() {
+            last.measured_at = timestamp(self.end_time.as_deref());
+        }
+        if let Some(first) = records.first_mut() {
+            first.measured_at = timestamp(self.start_time.as_deref());
         }
         let end = ending.end(&records);
         context.run(setup, records, end)
@@ -116,12 +141,13 @@ impl JsonRun {
         let listed = self.config.as_ref().map(Config::setup).unwrap_or_default();
         let uses_gpus =
             own("BUSBW_BACKEND").is_none_or(|backend| backend == "nccl" || backend == "rccl");
+        let backend = devices::backend_of(&listed);
         Setup {
             shared_device: if uses_gpus { listed.shared_device } else { Some(false) },
             run_id: own("BUSBW_RUN_ID").unwrap_or_default(),
-            backend: own("BUSBW_BACKEND").or(Some("nccl".into())),
+            backend: own("BUSBW_BACKEND").or(Some(backend.into())),
             library_version: own("BUSBW_LIBRARY")
-                .or(self.nccl_version.and_then(field::nccl_version)),
+                .or(self.nccl_version.and_then(|code| field::library_version(backend, code))),
             injected: own("BUSBW_INJECTED").unwrap_or_default(),
             ..listed
         }
@@ -130,7 +156,14 @@ impl JsonRun {
     fn ending(&self) -> Ending {
         let mut ending = Ending {
             is_whole: self.out_of_bounds.is_some() && self.errors.is_some(),
-            reports_wrong_data: self.out_of_bounds.as_ref().is_some_and(|wrong| wrong.count > 0),
+            reports_wrong_data: self
+                .out_of_bounds
+                .as_ref()
+                .is_some_and(|wrong| wrong.count > 0 || is_false(&wrong.okay)),
+            is_below_min_bw: self
+                .average_bus_bandwidth
+                .as_ref()
+                .is_some_and(|it| is_false(&it.okay)),
             ..Ending::default()
         };
         for error in self.errors.iter().flatten().filter(|error| !error.is_empty()) {
@@ -139,6 +172,11 @@ impl JsonRun {
         }
         ending
     }
+}
+
+fn timestamp(text: Option<&str>) -> Option<Timestamp> {
+    let (date, time) = text?.split_once(' ')?;
+    field::local_time(date, time)
 }
 
 impl Config {

@@ -8,12 +8,14 @@ pub mod destination;
 mod devices;
 mod ending;
 mod field;
+mod folder;
 mod input;
 mod json_reader;
 mod log_reader;
 pub mod overlap;
+mod rccl_reader;
+pub(crate) mod sheet;
 
 pub use context::ReadContext;
-pub(crate) use csv_reader::find_header;
-pub(crate) use input::{SCAN_VERSION_COLUMN, is_scan, name_of, runs_in};
-pub use input::{STANDARD_INPUT, parse_runs, read_runs, read_text};
+pub(crate) use input::{SCAN_TELLTALE, read_results};
+pub use input::{STANDARD_INPUT, files_of, parse_runs, read_runs, read_text};

@@ -36,7 +36,7 @@ impl Baseline {
         for path in paths {
             for run in formats::read_runs(path, collective).context("--baseline")? {
                 if let Err(why) = baseline.add(&run) {
-                    bail!("{} cannot be a baseline: {why}; name a healthy run", path.display());
+                    bail!("{} cannot be a baseline: {why}; name a healthy run", run.source);
                 }
             }
         }

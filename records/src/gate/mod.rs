@@ -112,7 +112,9 @@ impl Gate {
         }
         findings.push(validity::completeness(tally, end));
         if !tally.rows.is_empty() {
-            findings.push(validity::data(tally, self.require_checked_data));
+            if end != End::WrongData {
+                findings.push(validity::data(tally, self.require_checked_data));
+            }
             findings.extend(self.baseline.iter_mut().flat_map(|it| it.judge(setup, tally)));
         }
         if self.has_rules() {

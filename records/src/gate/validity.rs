@@ -17,6 +17,13 @@ pub fn completeness(tally: &Tally, end: End) -> GateFinding {
         End::TimedOut => format!("it timed out after {rows}"),
         End::Failed => format!("it ended in an error after {rows}"),
         End::CutOff => format!("it is cut off after {rows}"),
+        End::WrongData => {
+            let found = "the run reports wrong data, though no row has a count of it";
+            return GateFinding::new(Outcome::WrongData, "right data", found);
+        }
+        End::BelowMinBw => "its average is marked FAILED, for missing NCCL_TESTS_MIN_BW".into(),
+        End::RankDied => format!("the launcher says that a rank died after {rows}"),
+        End::Interleaved => "two or more jobs wrote one stream; give each a file of its own".into(),
     };
     GateFinding::new(Outcome::Missed, "complete run", found)
 }

@@ -2,60 +2,59 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
+use serde::de::value::{self, StringDeserializer};
 
-use super::results::{
-    Fault, Halt, Pair, PairMeasurement, Purpose, ScanResults, Test, Unit, UnitKind,
-};
-use crate::formats::cells::{Cells, read_text};
-use crate::formats::{SCAN_VERSION_COLUMN, find_header};
+use super::results::{Halt, Pair, PairMeasurement, ScanResults, Test, Unit, UnitKind};
+use crate::formats::SCAN_TELLTALE;
+use crate::formats::cells::Cells;
+use crate::formats::sheet::{Schema, Sheet, SheetLine, SheetRow, named, whole};
 use crate::record::{End, Setup};
+use crate::text::printable;
 
 const FORMAT_VERSION: u32 = 1;
 const MOST_UNITS: u32 = 65_536;
 
-/// The reader finds the columns by these names.
-const HEADER: &str = "round,purpose,a,b,a_host,b_host,busbw_gb_s,time_us,median_us,wrong,halt,late,\
-    detail,a_ranks,b_ranks,a_device,b_device,unit,units,case,min_busbw,backend,library_version,\
-    device,shared_device,injected,run_id,scan_format,tests,scan_end\n";
+const SCHEMA: Schema = Schema {
+    columns: &[
+        "round",
+        "purpose",
+        "a",
+        "b",
+        "a_host",
+        "b_host",
+        "busbw_gb_s",
+        "time_us",
+        "median_us",
+        "wrong",
+        "halt",
+        "late",
+        "detail",
+        "a_ranks",
+        "b_ranks",
+        "a_device",
+        "b_device",
+        "unit",
+        "units",
+        "case",
+        "min_busbw",
+        "backend",
+        "library_version",
+        "device",
+        "shared_device",
+        "injected",
+        "run_id",
+        "scan_format",
+        "tests",
+        "scan_end",
+    ],
+    telltale: SCAN_TELLTALE,
+    optional: &[],
+    trailing: &["tests", "scan_end"],
+};
 /// From `round` to `b_device`.
 const TEST_CELLS: usize = 17;
-
-/// Times and rates are text here, since a spreadsheet may save them with a decimal comma.
-#[derive(Deserialize)]
-struct ScanRow {
-    round: Option<u32>,
-    purpose: Option<Purpose>,
-    a: Option<u32>,
-    b: Option<u32>,
-    a_host: String,
-    b_host: String,
-    busbw_gb_s: String,
-    time_us: String,
-    median_us: String,
-    wrong: Option<u64>,
-    halt: Option<Fault>,
-    late: Option<u32>,
-    detail: String,
-    a_ranks: Option<u32>,
-    b_ranks: Option<u32>,
-    a_device: Option<usize>,
-    b_device: Option<usize>,
-    unit: UnitKind,
-    units: u32,
-    case: String,
-    min_busbw: String,
-    backend: String,
-    library_version: String,
-    device: String,
-    shared_device: String,
-    injected: String,
-    run_id: String,
-    /// On the last line: how many tests there are, so that a lost line shows.
-    tests: Option<usize>,
-    scan_end: String,
-}
 
 pub struct ScanWriter<W: Write> {
     out: W,
@@ -65,7 +64,7 @@ pub struct ScanWriter<W: Write> {
 
 impl<W: Write> ScanWriter<W> {
     pub fn new(out: W) -> Self {
-        Self { out, pending: Cells(HEADER.into()) }
+        Self { out, pending: Cells(SCHEMA.columns.join(",") + "\n") }
     }
 
     pub fn tests(&mut self, results: &ScanResults, tests: &[Test]) -> Result<()> {
@@ -110,119 +109,139 @@ impl<W: Write> ScanWriter<W> {
     }
 }
 
-fn time_or_rate(cell: &str) -> Result<Option<f64>> {
-    let parse = || {
-        let value =
-            cell.replace(',', ".").parse().ok().filter(|it: &f64| it.is_finite() && *it > 0.0);
-        value.with_context(|| format!("{cell:?} is not a time or a rate"))
-    };
-    (!cell.is_empty()).then(parse).transpose()
+/// The cells that every line of a scan repeats.
+#[derive(PartialEq)]
+struct Description {
+    setup: Setup,
+    kind: UnitKind,
+    units: u32,
+    case: String,
+    min_busbw: Option<f64>,
 }
 
-fn plain(cell: &str) -> String {
-    read_text(cell).unwrap_or_default()
-}
-
-impl ScanRow {
-    fn begin(&self) -> Result<ScanResults> {
-        ensure!((1..=MOST_UNITS).contains(&self.units), "units must be from 1 to {MOST_UNITS}");
+impl Description {
+    fn of(row: &SheetRow) -> Result<Self> {
+        let units = row.parse("units", whole)?;
+        ensure!((1..=MOST_UNITS).contains(&units), "units must be from 1 to {MOST_UNITS}");
         let setup = Setup {
-            backend: read_text(&self.backend),
-            library_version: read_text(&self.library_version),
-            device: read_text(&self.device),
-            shared_device: Some(self.shared_device.eq_ignore_ascii_case("true")),
-            injected: plain(&self.injected),
-            run_id: plain(&self.run_id),
+            backend: row.text("backend"),
+            library_version: row.text("library_version"),
+            device: row.text("device"),
+            shared_device: Some(row.truth("shared_device")? == Some(true)),
+            injected: row.text("injected").unwrap_or_default(),
+            run_id: row.text("run_id").unwrap_or_default(),
             ..Setup::default()
         };
-        let unknown = |unit| Unit { host: format!("#{unit}"), ..Unit::default() };
-        let units = (0..self.units).map(unknown).collect();
-        Ok(ScanResults::new(
+        Ok(Self {
             setup,
-            self.unit,
-            plain(&self.case),
-            time_or_rate(&self.min_busbw)?,
+            kind: row.parse("unit", variant)?,
             units,
-        ))
+            case: row.text("case").unwrap_or_default(),
+            min_busbw: positive(row, "min_busbw")?,
+        })
     }
 
-    fn add_test(&self, results: &mut ScanResults) -> Result<()> {
-        let (Some(round), Some(purpose), Some(a), Some(b)) =
-            (self.round, self.purpose, self.a, self.b)
-        else {
-            anyhow::bail!("a test needs its round, purpose, a and b");
-        };
-        let ends = [
-            (a, &self.a_host, self.a_ranks, self.a_device),
-            (b, &self.b_host, self.b_ranks, self.b_device),
-        ];
-        for (unit, host, ranks, device) in ends {
-            let known = results.units.get_mut(unit as usize);
-            let known = known.with_context(|| format!("there is no unit {unit}"))?;
-            let ranks = ranks.context("a rank count is missing")?;
-            *known = Unit { host: plain(host), ranks, device };
-        }
-        ensure!(self.late.is_none_or(|late| late == a || late == b), "late must be a or b");
-        let halt = self
-            .halt
-            .map(|fault| Box::new(Halt { fault, late: self.late, detail: plain(&self.detail) }));
-        let busbw = time_or_rate(&self.busbw_gb_s)?;
-        let time = time_or_rate(&self.time_us)?;
-        let median = time_or_rate(&self.median_us)?;
-        let measured = match (busbw, time, median, self.wrong) {
-            (Some(busbw_gb_s), Some(time_us), Some(median_us), Some(wrong)) => {
-                Some(PairMeasurement { busbw_gb_s, time_us, median_us, wrong })
-            }
-            _ => None,
-        };
-        ensure!(
-            measured.is_some() || halt.is_some(),
-            "a test that finished needs busbw_gb_s, time_us, median_us and wrong"
-        );
-        results.tests.push(Test { round, pair: Pair::of(a, b), purpose, measured, halt });
-        Ok(())
+    fn without_tests(&self) -> ScanResults {
+        let unknown = |unit| Unit { host: format!("#{unit}"), ..Unit::default() };
+        let units = (0..self.units).map(unknown).collect();
+        ScanResults::new(self.setup.clone(), self.kind, self.case.clone(), self.min_busbw, units)
     }
+}
+
+fn variant<T: Deserialize<'static>>(text: &str) -> Result<T> {
+    let name = StringDeserializer::<value::Error>::new(text.to_lowercase());
+    T::deserialize(name).map_err(|error| anyhow!("{}", printable(&error.to_string())))
+}
+
+/// The verdict divides by these.
+fn positive(row: &SheetRow, column: &'static str) -> Result<Option<f64>> {
+    let value = row.time_or_rate(column)?;
+    ensure!(
+        value != Some(0.0),
+        "{column} is 0; if a spreadsheet rounded it, use the original file"
+    );
+    Ok(value)
+}
+
+/// Fills in the unit that these columns describe, and gives its number.
+fn read_unit(row: &SheetRow, columns: [&'static str; 4], units: &mut [Unit]) -> Result<u32> {
+    let [number, host, ranks, device] = columns;
+    let number: u32 = row.parse(number, whole)?;
+    *units.get_mut(number as usize).with_context(|| format!("there is no unit {number}"))? = Unit {
+        host: row.text(host).unwrap_or_default(),
+        ranks: row.parse(ranks, whole)?,
+        device: row.optional(device, whole)?,
+    };
+    Ok(number)
+}
+
+fn read_test(row: &SheetRow, units: &mut [Unit]) -> Result<Test> {
+    let is_test = ["round", "purpose", "a", "b"].iter().all(|it| !row.cell(it).is_empty());
+    ensure!(is_test, "a test needs its round, purpose, a and b");
+    let a = read_unit(row, ["a", "a_host", "a_ranks", "a_device"], units)?;
+    let b = read_unit(row, ["b", "b_host", "b_ranks", "b_device"], units)?;
+    let late = row.optional("late", whole)?;
+    ensure!(late.is_none_or(|late| late == a || late == b), "late must be a or b");
+    let detail = row.text("detail").unwrap_or_default();
+    let halt = row.optional("halt", variant)?.map(|fault| Box::new(Halt { fault, late, detail }));
+    let busbw = positive(row, "busbw_gb_s")?;
+    let time = positive(row, "time_us")?;
+    let median = positive(row, "median_us")?;
+    let measured = match (busbw, time, median, row.optional("wrong", whole)?) {
+        (Some(busbw_gb_s), Some(time_us), Some(median_us), Some(wrong)) => {
+            Some(PairMeasurement { busbw_gb_s, time_us, median_us, wrong })
+        }
+        _ => None,
+    };
+    ensure!(
+        measured.is_some() || halt.is_some(),
+        "a test that finished needs busbw_gb_s, time_us, median_us and wrong"
+    );
+    let round = row.parse("round", whole)?;
+    Ok(Test {
+        round,
+        pair: Pair::of(a, b),
+        purpose: row.parse("purpose", variant)?,
+        measured,
+        halt,
+    })
 }
 
 /// Takes the lines in any order.
 pub fn read(text: &str) -> Result<ScanResults> {
-    let header = find_header(text).context("it has no header")?;
-    let mut rows = (csv::ReaderBuilder::new().delimiter(header.delimiter).trim(csv::Trim::All))
-        .from_reader(&text.as_bytes()[header.offset..]);
-    let names = rows.headers()?.clone();
-    let version =
-        names.iter().position(|name| name == SCAN_VERSION_COLUMN).context("it is no scan")?;
-    let mut results = None;
+    const SEVERAL: &str = "it holds more than one scan; give each a file of its own";
+    let mut scan: Option<(Description, ScanResults)> = None;
+    // The last line has the number of tests, so that a lost line shows.
     let mut stated_tests = None;
-    for (line, cells) in (2..).zip(rows.records()) {
-        let cells = cells?;
-        let mut add = || -> Result<()> {
-            let several = "it holds more than one scan; give each a file of its own";
-            ensure!(cells[version] != *SCAN_VERSION_COLUMN, several);
-            ensure!(
-                cells[version].parse() == Ok(FORMAT_VERSION),
-                "its {SCAN_VERSION_COLUMN} is {:?}, and this busbw reads {FORMAT_VERSION}; use a newer busbw",
-                &cells[version]
-            );
-            let row: ScanRow = cells.deserialize(Some(&names))?;
-            let results: &mut ScanResults = match &mut results {
-                Some(results) => results,
-                none => none.insert(row.begin()?),
-            };
-            ensure!(plain(&row.run_id) == results.setup.run_id, several);
-            if row.scan_end.is_empty() {
-                return row.add_test(results);
-            }
-            let end = End::ALL.into_iter().find(|end| end.name() == row.scan_end);
-            results.end = end.context("scan_end is not known")?;
-            stated_tests = row.tests;
-            Ok(())
+    Sheet::find(text, &SCHEMA).context("it has no header of a scan")?.read(|line| {
+        let SheetLine::Row(row) = line else {
+            ensure!(scan.is_none(), SEVERAL);
+            return Ok(());
         };
-        if cells.iter().any(|cell| !cell.is_empty()) {
-            add().with_context(|| format!("row {line}"))?;
+        row.version("scan_format", FORMAT_VERSION)?;
+        let description = Description::of(&row)?;
+        if let Some((first, _)) = &scan {
+            ensure!(description.setup.run_id == first.setup.run_id, SEVERAL);
+            ensure!(
+                description == *first,
+                "its cells from unit to injected differ from the first row's; make them the same"
+            );
         }
-    }
-    let mut results = results.context("it has a header and no rows: the scan measured nothing")?;
+        let (_, results) = scan.get_or_insert_with(|| {
+            let results = description.without_tests();
+            (description, results)
+        });
+        match row.optional("scan_end", |text| named(text, End::ALL, End::name))? {
+            None => results.tests.push(read_test(&row, &mut results.units)?),
+            Some(end) => {
+                results.end = end;
+                stated_tests = row.optional("tests", whole)?;
+            }
+        }
+        Ok(())
+    })?;
+    let (_, mut results) =
+        scan.context("it has a header and no rows: the scan measured nothing")?;
     results.tests.sort_by_key(|test| test.round);
     if stated_tests != Some(results.tests.len()) {
         results.end = End::CutOff;

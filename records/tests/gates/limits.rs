@@ -127,7 +127,7 @@ fn one_run_does_not_cover_for_another() {
 
 #[test]
 fn a_run_that_did_not_finish_misses_even_with_no_rules() {
-    for end in End::ALL.into_iter().filter(|end| *end != End::Complete) {
+    for end in End::ALL.into_iter().filter(|end| !matches!(end, End::Complete | End::WrongData)) {
         for flags in ["", "--min-busbw 400@8G"] {
             check(&[healthy_but(|run| run.end = end)], flags).is(4, "MISS  complete run");
         }

@@ -1,11 +1,11 @@
 //! What failures, the library and the shell print among the tables.
 
-use super::Tables;
+use super::{Line, Tables, launcher};
 use crate::record::End;
 
 /// `words` are those before any comment.
-pub fn read<'a>(tables: &mut Tables<'a>, text: &'a str, words: &[&'a str]) {
-    if let Some(message) = failure(text) {
+pub fn read<'a>(tables: &mut Tables<'a>, line: Line<'a>, words: &[&'a str]) {
+    if let Some(message) = failure(line.text) {
         let ending = &mut tables.blamed(words).ending;
         match message.strip_prefix("failure") {
             Some(rest) => {
@@ -15,9 +15,13 @@ pub fn read<'a>(tables: &mut Tables<'a>, text: &'a str, words: &[&'a str]) {
             None if message.starts_with("timeout") => ending.stop(End::TimedOut),
             None => ending.stop(End::Failed),
         }
+    } else if let Some(death) = launcher::death(words) {
+        tables.blamed(words).note_death(line, death);
+    } else if words.windows(2).any(|pair| pair == ["rccl-tests:", "Version"]) {
+        tables.current().into_iter().for_each(|table| table.is_rccl = true);
     } else if let Some(banner) = banner(words) {
         tables.note_banner(banner);
-    } else if let Some(program) = command(words) {
+    } else if let Some(program) = launcher::command(words, false) {
         tables.note_command(program);
     }
 }
@@ -42,13 +46,4 @@ fn banner(words: &[&str]) -> Option<String> {
     let build = words[at + 2..].iter().find(|word| **word != ":")?;
     let version = build.split(|c: char| !c.is_ascii_digit() && c != '.').next()?;
     version.contains('.').then(|| format!("{} {version}", words[at]))
-}
-
-/// The program in an echoed command line, which is all that names an old log's collective.
-fn command<'a>(words: &[&'a str]) -> Option<&'a str> {
-    words.windows(2).find_map(|pair| {
-        let path = Some(pair[0]).filter(|path| path.ends_with("_perf") && pair[1].starts_with('-'));
-        let program = path?.rsplit('/').next()?;
-        collectives::by_name(program).map(|_| program)
-    })
 }

@@ -1,11 +1,14 @@
 //! The text logs of nccl-tests, its forks and busbw, amid whatever else the job printed.
 
 mod comment;
+mod interleaving;
+mod launcher;
 mod layout;
 mod message;
 mod row;
 mod table;
 mod tables;
+mod unknown;
 mod words;
 
 use std::borrow::Cow;
@@ -45,31 +48,50 @@ impl fmt::Display for Line<'_> {
 }
 
 pub fn read(text: &str, context: &mut ReadContext) -> Result<Vec<Run>> {
-    let text = plain(text);
+    tables_in(&plain(text))?.into_runs(context)
+}
+
+/// Why a text without runs has none, if it is for holding another program's table.
+pub fn unknown_table(text: &str) -> Option<anyhow::Error> {
+    Some(tables_in(&plain(text)).ok()?.unknown_outside?.error())
+}
+
+fn tables_in(text: &str) -> Result<Tables<'_>> {
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
     let mut tables = Tables::default();
     let mut words = Vec::new();
     for (number, text) in (1..).zip(text.split_inclusive(line_end)) {
         let line = Line { number, text, is_cut: !text.ends_with(line_end) };
-        let (output, comment) = comment::split(text);
+        let (output, mut comment) = comment::split(text);
         words.clear();
         words.extend(output.split_ascii_whitespace().take(MOST_WORDS));
+        if comment.is_none()
+            && let Some(at) = comment::find_unmarked(&mut tables, &words)
+        {
+            let start = words[at].as_ptr().addr() - text.as_ptr().addr();
+            comment = Some(text[start..].trim_start_matches('#').trim());
+            words.truncate(at);
+        }
         let has_cells = read_cells(&mut tables, line, &words)?;
-        message::read(&mut tables, text, &words);
+        message::read(&mut tables, line, &words);
         if let Some(comment) = comment {
             comment::read(&mut tables, line, words::label(&words), comment)?;
         } else if line.is_cut && !has_cells && words.iter().any(|word| words::is_number(word)) {
             let table = tables.current().filter(|table| table.expects_rows());
             table.into_iter().for_each(|table| table.torn_line = Some(line));
+        } else if !has_cells {
+            tables.note_other_output(line, &words);
         }
     }
-    Ok(tables.into_runs(context))
+    Ok(tables)
 }
 
-/// Terminals leave colours, web pages no-break spaces, and network file systems NULs.
+/// Terminals leave colours, web pages no-break spaces, Markdown editors backslashes, and network
+/// file systems NULs.
 fn plain(text: &str) -> Cow<'_, str> {
     const BLANKS: [char; 2] = ['\0', '\u{a0}'];
-    if !BLANKS.into_iter().chain(['\x1b']).any(|odd| text.contains(odd)) {
+    let is_escaped = text.contains("\\#");
+    if !is_escaped && !BLANKS.into_iter().chain(['\x1b']).any(|odd| text.contains(odd)) {
         return text.into();
     }
     let mut plain = String::with_capacity(text.len());
@@ -78,11 +100,24 @@ fn plain(text: &str) -> Cow<'_, str> {
         plain.extend(strip_str(&line.trim_end_matches('\n').replace(BLANKS, " ")));
         plain.extend(line.ends_with('\n').then_some('\n'));
     }
+    if is_escaped {
+        plain.retain(|c| c != '\\');
+    }
     plain.into()
+}
+
+/// The launcher's label before a row or a piece of one, if the line may have it again.
+fn label_of_cells<'a>(words: &[&'a str]) -> &'a str {
+    if !words.iter().skip(1).any(|word| word.ends_with(words::LABEL_ENDS)) {
+        return "";
+    }
+    let before_piece = || words::label(&words[..words::find_measurements(words).unwrap_or(0)]);
+    Start::find(words).map_or_else(before_piece, |start| start.label)
 }
 
 /// Tells whether the line holds a row or a piece of one.
 fn read_cells<'a>(tables: &mut Tables<'a>, line: Line<'a>, words: &[&'a str]) -> Result<bool> {
+    let words = &*words::without_inner_labels(words, label_of_cells(words));
     let mut is_in_table = |label| tables.open(label).is_some_and(|table| table.expects_rows());
     if let Some(start) = Start::find(words)
         && (is_in_table(start.label) || start.is_followed_by_cells())

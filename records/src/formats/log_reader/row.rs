@@ -4,8 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use verifiable::DataType;
 
 use super::Line;
@@ -163,7 +161,9 @@ impl<'a> LogRow<'a> {
             self.pieces_read += 1;
         }
         if !is_glued {
-            self.measured_at = timestamp(words);
+            if let [date, time, ..] = words {
+                self.measured_at = field::local_time(date, time);
+            }
             let has_extra_cell =
                 words.get(self.layout.trailing).is_some_and(|w| words::is_number(w));
             if has_extra_cell {
@@ -183,7 +183,8 @@ impl<'a> LogRow<'a> {
         let rate = |text: &str| field::rate(text.parse().ok()?, self.case.size);
         let (algbw, busbw) = (rate(numbers[1])?, rate(numbers[2])?);
         let check = words::closing_cell(last, hosts)?;
-        let (time, wrong) = (field::time_or_rate(numbers[0]).ok()?, self.read_check(check.value)?);
+        let time = self.layout.time_us(numbers[0])?;
+        let wrong = self.read_check(check.value)?;
         self.halves[self.pieces_read / 2] = Half { time, algbw, busbw, wrong };
         Some(check.is_glued)
     }
@@ -207,11 +208,4 @@ impl<'a> LogRow<'a> {
         self.deviation_is_too_large |= number.len() < cell.len() || !value.is_finite();
         Some(Some(0))
     }
-}
-
-/// `-S 1` prints the local time and not its zone, so this machine's zone has to do.
-fn timestamp(words: &[&str]) -> Option<Timestamp> {
-    let [date, time, ..] = words else { return None };
-    let local = DateTime::from_parts(date.parse().ok()?, time.get(..8)?.parse().ok()?);
-    TimeZone::system().to_timestamp(local).ok()
 }

@@ -7,8 +7,9 @@ use anyhow::{Result, anyhow};
 use super::Line;
 use super::layout::{Check, Layout};
 use super::row::{LogRow, Progress, Start};
+use super::unknown::UnknownTable;
 use crate::formats::devices::{self, Device};
-use crate::formats::ending::Ending;
+use crate::formats::ending::{Death, Ending};
 use crate::formats::{ReadContext, field};
 use crate::record::{Placement, Record, Setup};
 
@@ -29,10 +30,14 @@ pub enum Stage {
 #[derive(Default)]
 pub struct Table<'a> {
     pub label: &'a str,
+    pub first_stage: Stage,
     pub stage: Stage,
     pub program: Option<&'a str>,
     /// The words of the `nccl-tests version` line.
     pub version: &'a str,
+    pub is_rccl: bool,
+    /// The only version that a log of 2018 states.
+    pub compiled_with: Option<&'a str>,
     pub threads: Option<&'a str>,
     /// The name and version that the library printed itself.
     pub banner: Option<String>,
@@ -48,6 +53,10 @@ pub struct Table<'a> {
     pub ending: Ending,
     /// A last line that stops before it can be told from a row.
     pub torn_line: Option<Line<'a>>,
+    /// Numbers that were no rows. They matter only if the table has no rows.
+    pub unknown: Option<UnknownTable<'a>>,
+    /// The first line that says that a process died.
+    death_line: Option<Line<'a>>,
     devices: Vec<Device<'a>>,
     hosts: HashSet<&'a str>,
     unfinished: Option<Box<LogRow<'a>>>,
@@ -56,8 +65,34 @@ pub struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
-    pub fn new(label: &'a str, program: Option<&'a str>) -> Self {
-        Self { label, program, ..Self::default() }
+    pub fn new(label: &'a str, program: Option<&'a str>, stage: Stage) -> Self {
+        Self { label, program, first_stage: stage, stage, ..Self::default() }
+    }
+
+    pub fn note_death(&mut self, line: Line<'a>, death: Death) {
+        self.ending.death = self.ending.death.max(Some(death));
+        self.death_line.get_or_insert(line);
+    }
+
+    /// The host of a job of one rank. busbw refuses to run as several such jobs.
+    pub fn host_if_alone(&self) -> Option<&'a str> {
+        let [only] = &self.devices[..] else { return None };
+        (only.rank == 0 && self.stated("busbw=").is_none()).then_some(only.host)
+    }
+
+    pub fn has_wrong_data(&self) -> bool {
+        self.ending.reports_wrong_data || self.records.iter().any(|record| record.wrong > Some(0))
+    }
+
+    /// A run that says why it has no rows may have printed any numbers on the way.
+    pub fn require_known_layout(&self) -> Result<()> {
+        let Ending { stopped, reports_failure, death, .. } = self.ending;
+        let has_failed = stopped.is_some() || reports_failure || death.is_some();
+        let has_rows = !self.records.is_empty() || self.unfinished.is_some();
+        match self.unknown {
+            Some(unknown) if !has_rows && !has_failed => Err(unknown.error()),
+            _ => Ok(()),
+        }
     }
 
     pub fn expects_rows(&self) -> bool {
@@ -103,14 +138,23 @@ impl<'a> Table<'a> {
             context.warn(format!("{line}: the run stops inside this row: {}", line.quoted()));
         }
         if let Some((line, 1..)) = self.failed_checks {
-            self.ending.reports_wrong_data = true;
             if self.records.iter().all(|record| record.wrong < Some(1)) {
-                context.warn(format!(
-                    "{line}: only the footer reports wrong data; the run counts as failed"
-                ));
+                context.warn(format!("{line}: only the footer reports wrong data"));
             }
         }
-        self.ending.is_whole = self.failed_checks.is_some() && self.has_all_rows(context);
+        self.ending.is_whole = self.is_whole();
+        if let Some((line, stated, found)) = self.disagreeing_average()
+            && self.failed_checks.is_some()
+            && self.ending.stopped.is_none()
+        {
+            context.warn(format!(
+                "{line}: the average is {stated} but the rows give {found:.2}, so rows are \
+                 missing or changed; the run counts as cut off"
+            ));
+        }
+        if let Some(line) = self.death_line {
+            context.warn(format!("{line}: a process of the job failed: {}", line.quoted()));
+        }
         if self.has_deviations && (self.failed_checks.is_none() || self.ending.reports_wrong_data) {
             self.records.iter_mut().for_each(|record| record.wrong = None);
         }
@@ -119,37 +163,46 @@ impl<'a> Table<'a> {
         (self.setup(), self.records, self.ending)
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.failed_checks.is_some()
+            && self.average.is_some()
+            && self.disagreeing_average().is_none()
+    }
+
     /// The tail of a log has a footer too, and only the fast rows. The average gives that away.
-    fn has_all_rows(&self, context: &mut ReadContext) -> bool {
-        let Some((line, stated)) = self.average else { return false };
+    /// Gives its line, what that states, and what the rows give.
+    fn disagreeing_average(&self) -> Option<(Line<'a>, f64, f64)> {
+        let (line, stated) = self.average?;
         // In the days of the `error` column, each thread added its own unprinted numbers.
         let is_old = self.layout.is_some_and(|layout| layout.check == Check::Deviation);
         if is_old && self.threads.is_some_and(|threads| threads != "1") {
-            return true;
+            return None;
         }
         let rates = || self.records.iter().map(|record| record.busbw_gb_s);
-        let mean = |sum: f64| sum / self.records.len().max(1) as f64;
+        let mean = |sum: f64| sum.abs() / self.records.len().max(1) as f64;
         let (found, slack) = (mean(rates().sum()), mean(rates().map(rounding_error).sum()));
         let agrees = stated.is_nan() || (found - stated).abs() <= slack + rounding_error(stated);
-        if !agrees && self.ending.stopped.is_none() {
-            context.warn(format!(
-                "{line}: the average is {stated} but the rows give {found:.2}, so rows are \
-                 missing or changed; the run counts as cut off"
-            ));
-        }
-        agrees
+        (!agrees).then_some((line, stated, found))
+    }
+
+    fn stated(&self, key: &str) -> Option<&'a str> {
+        self.version.split(' ').find_map(|word| word.strip_prefix(key))
     }
 
     fn setup(&self) -> Setup {
-        let stated = |key| self.version.split(' ').find_map(|word| word.strip_prefix(key));
-        let compiled = || field::nccl_version(stated("nccl-library=")?.parse().ok()?);
-        let library = stated("library=").map(|library| library.replacen('-', " ", 1));
+        let stated = |key| self.stated(key);
         let listed = devices::setup_of(&self.devices, 1);
+        let is_rccl = self.is_rccl || self.banner.as_ref().is_some_and(|it| it.starts_with("RCCL"));
+        let backend = if is_rccl { "rccl" } else { devices::backend_of(&listed) };
+        let code = stated("nccl-library=").or(stated("rccl-library="));
+        let linked = code.and_then(|code| field::library_version(backend, code.parse().ok()?));
+        let compiled = self.compiled_with.map(|version| format!("NCCL {version}"));
+        let library = stated("library=").map(|library| library.replacen('-', " ", 1));
         let is_ours = stated("busbw=").is_some();
         Setup {
             run_id: self.run_id.into(),
-            backend: stated("backend=").or(self.threads.and(Some("nccl"))).map(String::from),
-            library_version: library.or(self.banner.clone()).or_else(compiled),
+            backend: stated("backend=").or(self.threads.and(Some(backend))).map(String::from),
+            library_version: library.or(self.banner.clone()).or(linked).or(compiled),
             shared_device: if is_ours { Some(self.shares_device) } else { listed.shared_device },
             injected: self.injected.into(),
             ..listed

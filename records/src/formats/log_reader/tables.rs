@@ -3,11 +3,15 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::table::{Stage, Table};
+use super::unknown::{self, UnknownTable};
+use super::{Line, interleaving};
 use crate::formats::ReadContext;
 use crate::formats::ending::Ending;
-use crate::record::{Record, Run, Setup};
+use crate::record::{End, Record, Run, Setup};
+use crate::text::printable;
 
 const MOST_TABLES: usize = 1_000_000;
 
@@ -19,6 +23,9 @@ pub struct Tables<'a> {
     latest_by_label: HashMap<&'a str, usize>,
     /// The programs of the command lines since the last table began.
     commands: Vec<&'a str>,
+    last_heading: Option<Line<'a>>,
+    /// Rows of numbers since the last footer, which no preamble announced.
+    pub unknown_outside: Option<UnknownTable<'a>>,
 }
 
 impl<'a> Tables<'a> {
@@ -48,7 +55,10 @@ impl<'a> Tables<'a> {
             self.commands.clear();
             self.current = self.all.len();
             self.latest_by_label.insert(label, self.current);
-            self.all.push(Table::new(label, program));
+            let mut table = Table::new(label, program, stage);
+            // A footer that comes by itself sums up the numbers above it.
+            table.unknown = self.unknown_outside.take().filter(|_| stage == Stage::Verdict);
+            self.all.push(table);
         }
         let table = &mut self.all[self.current];
         table.stage = stage;
@@ -58,8 +68,7 @@ impl<'a> Tables<'a> {
     /// The table that a failure belongs to. Any rank may report one, under its own label.
     pub fn blamed(&mut self, words: &[&str]) -> &mut Table<'a> {
         if self.all.is_empty() {
-            self.all.push(Table::default());
-            self.all[0].stage = Stage::Average;
+            self.all.push(Table::new("", None, Stage::Average));
         }
         let labelled = words.iter().find_map(|word| self.latest_by_label.get(word));
         &mut self.all[labelled.copied().unwrap_or(self.current)]
@@ -81,11 +90,56 @@ impl<'a> Tables<'a> {
         }
     }
 
-    /// Tables with the same id are one run.
-    pub fn into_runs(self, context: &mut ReadContext) -> Vec<Run> {
+    pub fn note_other_comment(&mut self, line: Line<'a>, words: &[&str]) {
+        if unknown::is_heading(words) {
+            self.last_heading = Some(line);
+        }
+    }
+
+    pub fn note_other_output(&mut self, line: Line<'a>, words: &[&str]) {
+        if !unknown::is_row(words) {
+            return self.note_other_comment(line, words);
+        }
+        let unknown = UnknownTable { heading: self.last_heading, first_row: line };
+        match self.current().filter(|table| table.stage < Stage::Verdict) {
+            Some(table) => table.unknown.get_or_insert(unknown),
+            None => self.unknown_outside.get_or_insert(unknown),
+        };
+    }
+
+    /// Under a launcher that it cannot join, each process of nccl-tests is a job of its own.
+    fn warn_of_one_rank_jobs(&self, context: &mut ReadContext) {
+        const MOST_NAMED: usize = 4;
+        let alone = self.all.iter().filter_map(|it| Some((it.program, it.host_if_alone()?)));
+        let by_program = alone.into_group_map().into_iter().sorted();
+        for (_, hosts) in by_program.filter(|(_, hosts)| hosts.len() > 1) {
+            context.warn(format!(
+                "these are {} separate one-rank jobs (hosts such as {}), which do not measure the \
+                 interconnect; if one job was meant, the likely cause is a binary that was built \
+                 without MPI=1, or a launcher that does not match its MPI",
+                hosts.len(),
+                printable(&hosts.iter().unique().take(MOST_NAMED).join(", "))
+            ));
+        }
+    }
+
+    /// Tables with the same id are one run, and so are those of jobs that mixed their lines.
+    pub fn into_runs(self, context: &mut ReadContext) -> Result<Vec<Run>> {
+        self.warn_of_one_rank_jobs(context);
+        let firsts = interleaving::first_of_mixed(&self.all);
         let mut runs: Vec<Joined> = Vec::new();
         let mut run_of_id = HashMap::new();
-        for table in self.all {
+        let mut run_of_mixed = HashMap::new();
+        for (table, first) in self.all.into_iter().zip(firsts) {
+            if let Some(first) = first {
+                let index = *run_of_mixed.entry(first).or_insert_with(|| {
+                    runs.push(Joined::of_mixed_jobs(context));
+                    runs.len() - 1
+                });
+                runs[index].ending.reports_wrong_data |= table.has_wrong_data();
+                continue;
+            }
+            table.require_known_layout()?;
             let (id, awaits_another) = (table.run_id, table.announces_another);
             let (setup, mut records, ending) = table.finish(context);
             let index = *run_of_id.entry(id).or_insert(runs.len());
@@ -103,13 +157,27 @@ impl<'a> Tables<'a> {
             let end = run.ending.end(&run.records);
             context.run(run.setup, run.records, end)
         };
-        runs.into_iter().map(finish).collect()
+        Ok(runs.into_iter().map(finish).collect())
     }
 }
 
+#[derive(Default)]
 struct Joined {
     setup: Setup,
     records: Vec<Record>,
     ending: Ending,
     awaits_another: bool,
+}
+
+impl Joined {
+    /// It has no records, since a mean or a curve over the rows of two jobs would mislead.
+    fn of_mixed_jobs(context: &mut ReadContext) -> Self {
+        context.warn(
+            "two or more jobs wrote one stream, so their rows are left out; give each job a file \
+             of its own, or label the lines with srun -l or mpirun --tag-output",
+        );
+        let mut joined = Self::default();
+        joined.ending.stop(End::Interleaved);
+        joined
+    }
 }

@@ -1,5 +1,6 @@
 //! Telling a table's cells from the launcher's prefix and from other output on the same line.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use verifiable::{DataType, Op};
@@ -12,6 +13,23 @@ pub const LABEL_ENDS: [char; 3] = [':', ']', '>'];
 /// The label among the words before a row or a comment, or nothing.
 pub fn label<'a>(before: &[&'a str]) -> &'a str {
     before.iter().rfind(|word| word.ends_with(LABEL_ENDS)).unwrap_or(&"")
+}
+
+/// nccl-tests flushes a row in pieces, and a launcher may put its label before each of them.
+pub fn without_inner_labels<'a, 'w>(words: &'w [&'a str], label: &str) -> Cow<'w, [&'a str]> {
+    let first = words.iter().position(|word| !label.is_empty() && word.contains(label));
+    let is_inner_label = |at: usize| {
+        first.is_some_and(|first| at > first)
+            && words[at].ends_with(label)
+            && words.get(at + 1).is_none_or(|next| starts_like_cell(next))
+    };
+    if !(0..words.len()).any(is_inner_label) {
+        return words.into();
+    }
+    let cells = words.iter().enumerate().map(|(at, &word)| {
+        if is_inner_label(at) { &word[..word.len() - label.len()] } else { word }
+    });
+    cells.filter(|cell| !cell.is_empty()).collect()
 }
 
 pub fn starts_like_cell(word: &str) -> bool {
