@@ -79,6 +79,7 @@ fn the_start_and_the_end_date_the_first_and_the_last_record() {
     let times = records.iter().map(|it| Some(zone.to_datetime(it.measured_at?).to_string()));
     let times = times.map(Option::unwrap_or_default).collect_vec();
     assert_eq!(times, ["2027-01-02T09:00:00", "", "", "", "", "2027-01-02T09:00:05"]);
+    assert_warns(&edit(JSON, "2027-01-02", "01/02/2027"), "left out the time");
 }
 
 #[test]

@@ -125,7 +125,13 @@ pub fn parse_runs(text: &str, context: &mut ReadContext) -> Result<Vec<Run>> {
         ensure!(is_title(sheet.title()), mixed);
         return rccl_reader::read_csv(&sheet, context);
     }
-    let signs = ["algbw_gb_s,busbw_gb_s", "\"aggregated_iterations\":", "\"busBw\":"];
+    let signs = [
+        "algbw_gb_s,busbw_gb_s",
+        "a_host,b_host",
+        "numCycle,",
+        "\"aggregated_iterations\":",
+        "\"busBw\":",
+    ];
     ensure!(
         signs.iter().all(|sign| memmem::find(text.as_bytes(), sign.as_bytes()).is_none()),
         mixed

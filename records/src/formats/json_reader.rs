@@ -117,10 +117,10 @@ impl JsonRun {
         }
         // The file has no time for each row, so its two times go to the rows nearest to them.
         if let Some(last) = records.last_mut() {
-            last.measured_at = timestamp(self.end_time.as_deref());
+            last.measured_at = timestamp(self.end_time.as_deref(), context);
         }
         if let Some(first) = records.first_mut() {
-            first.measured_at = timestamp(self.start_time.as_deref());
+            first.measured_at = timestamp(self.start_time.as_deref(), context);
         }
         let end = ending.end(&records);
         context.run(setup, records, end)
@@ -174,9 +174,16 @@ impl JsonRun {
     }
 }
 
-fn timestamp(text: Option<&str>) -> Option<Timestamp> {
-    let (date, time) = text?.split_once(' ')?;
-    field::local_time(date, time)
+/// No verdict rests on a date, so one in another form is left out.
+fn timestamp(text: Option<&str>, context: &mut ReadContext) -> Option<Timestamp> {
+    let text = text?;
+    let local = || text.split_once([' ', 'T']).and_then(|(day, time)| field::local_time(day, time));
+    let time = text.parse().ok().or_else(local);
+    if time.is_none() {
+        let text = field::quoted(text);
+        context.warn(format!("left out the time {text}, which is not like 2027-01-31 09:00:00"));
+    }
+    time
 }
 
 impl Config {

@@ -200,7 +200,8 @@ impl Entry {
 
     /// The file has no count, so it is worked out as the table would show it.
     fn case(&self, ranks: Option<u32>) -> Result<Case> {
-        let is_name = self.name.starts_with(char::is_alphabetic);
+        let is_name = self.name.starts_with(char::is_alphabetic)
+            && self.name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         ensure!(is_name, "{} is not a collective", field::quoted(&self.name));
         let name = collectives::by_name(&self.name).map_or(&*self.name, |known| known.name());
         let datatype = field::datatype(&self.r#type)?;

@@ -137,10 +137,10 @@ impl<'a> Table<'a> {
         if let Some(line) = self.unfinished.as_ref().map(|row| row.line).or(self.torn_line) {
             context.warn(format!("{line}: the run stops inside this row: {}", line.quoted()));
         }
-        if let Some((line, 1..)) = self.failed_checks {
-            if self.records.iter().all(|record| record.wrong < Some(1)) {
-                context.warn(format!("{line}: only the footer reports wrong data"));
-            }
+        if let Some((line, 1..)) = self.failed_checks
+            && self.records.iter().all(|record| record.wrong < Some(1))
+        {
+            context.warn(format!("{line}: only the footer reports wrong data"));
         }
         self.ending.is_whole = self.is_whole();
         if let Some((line, stated, found)) = self.disagreeing_average()
