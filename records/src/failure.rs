@@ -32,15 +32,6 @@ impl Status {
             Self::Signal(signal) => 128 + signal as u8,
         }
     }
-
-    pub fn end(self) -> End {
-        match self {
-            Self::Passed | Self::WrongData | Self::GateMissed => End::Complete,
-            Self::CouldNotRun | Self::Usage => End::Failed,
-            Self::TimedOut => End::TimedOut,
-            Self::Signal(_) => End::Interrupted,
-        }
-    }
 }
 
 /// An error with its exit status. Any other error means [`Status::CouldNotRun`].
@@ -58,6 +49,15 @@ impl Failure {
 
     pub fn headline(&self) -> &str {
         self.message.lines().next().unwrap_or_default()
+    }
+
+    /// How a run ends that this cuts short.
+    pub fn end(&self) -> End {
+        match self.status {
+            Status::TimedOut => End::TimedOut,
+            Status::Signal(_) => End::Interrupted,
+            _ => End::Failed,
+        }
     }
 
     /// Whoever closed the pipe had seen enough.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use verifiable::{DataType, Op};
 
+pub use crate::setup::Setup;
 use crate::units::Bytes;
 pub use collectives::Placement;
 
@@ -53,7 +54,10 @@ impl fmt::Display for Case {
 pub struct Record {
     pub case: Case,
     pub placement: Placement,
-    /// Missing only from a log or JSON file that was written with `-C 1`.
+    /// The size that the sweep asked for, before the collective rounded it down.
+    pub requested_size: Option<Bytes>,
+    /// Missing only from a log or JSON file that was written with `-C 1`. Where `group_times_us`
+    /// has times, this and the bandwidths are the worst group's.
     pub time_us: Option<f64>,
     /// The time to issue an operation, under `-C 1`.
     pub cpu_time_us: Option<f64>,
@@ -64,29 +68,38 @@ pub struct Record {
     pub measured_at: Option<Timestamp>,
     /// Each rank's own time, under `--per-rank`.
     pub rank_times_us: Vec<f64>,
+    /// Each group's own time, under `NCCL_TESTS_SPLIT`.
+    pub group_times_us: Vec<f64>,
+    pub iterations: Option<IterationStats>,
 }
 
-/// What was measured on. An old log may leave any of it unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Setup {
-    /// Tells this run from others in the same file.
-    pub run_id: String,
-    pub backend: Option<String>,
-    /// The ranks of one communicator.
-    pub ranks: Option<u32>,
-    /// How many communicators ran side by side.
-    pub groups: Option<u32>,
-    pub nodes: Option<u32>,
-    /// The GPU model, or several joined by ` + `.
-    pub device: Option<String>,
-    /// Such as `NCCL 2.28.3`.
-    pub library_version: Option<String>,
-    /// Whether several ranks took turns on one GPU, and so measured no interconnect.
-    pub shared_device: Option<bool>,
-    /// The `--inject` values, joined by spaces; empty if no fault was injected.
-    pub injected: String,
-    /// The host of rank 0.
-    pub first_host: Option<String>,
+impl Record {
+    /// With no time, no bandwidth, and its data not checked.
+    pub fn new(case: Case, placement: Placement) -> Self {
+        Self {
+            case,
+            placement,
+            requested_size: None,
+            time_us: None,
+            cpu_time_us: None,
+            algbw_gb_s: 0.0,
+            busbw_gb_s: 0.0,
+            wrong: None,
+            measured_at: None,
+            rank_times_us: Vec::new(),
+            group_times_us: Vec::new(),
+            iterations: None,
+        }
+    }
+}
+
+/// The statistics of `-I`.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+pub struct IterationStats {
+    pub min_us: f64,
+    pub max_us: f64,
+    pub p99_us: f64,
+    pub cv_pct: f64,
 }
 
 /// How a run ended.
@@ -107,10 +120,12 @@ pub enum End {
     RankDied,
     /// Several jobs wrote to one stream, so no row can be told to be one job's.
     Interleaved,
+    /// The CSV has gaps in the numbers of its records.
+    LostRows,
 }
 
 impl End {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Complete,
         Self::Interrupted,
         Self::TimedOut,
@@ -120,6 +135,7 @@ impl End {
         Self::BelowMinBw,
         Self::RankDied,
         Self::Interleaved,
+        Self::LostRows,
     ];
 
     pub fn name(self) -> &'static str {
@@ -133,6 +149,7 @@ impl End {
             Self::BelowMinBw => "below_min_bw",
             Self::RankDied => "rank_died",
             Self::Interleaved => "interleaved",
+            Self::LostRows => "lost_rows",
         }
     }
 

@@ -1,8 +1,16 @@
-//! The variables that may change results, without any that could be a secret.
+//! The variables that may change results. Any variable could hold a secret, so only those on a list
+//! are shown with their values.
 
-use itertools::Itertools;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
 
-const PREFIXES: [&str; 17] = [
+/// Stands for the value of a related variable that is not on the list.
+pub const HIDDEN: &str = "(hidden)";
+
+static KNOWN: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| include_str!("tuning_variables.txt").split_whitespace().collect());
+
+const OF_GPU_LIBRARIES: [&str; 12] = [
     "NCCL_",
     "MSCCL_",
     "RCCL_",
@@ -15,28 +23,11 @@ const PREFIXES: [&str; 17] = [
     "FI_",
     "OFI_NCCL_",
     "SHARP_",
-    "OMPI_MCA_",
-    "MPICH_",
-    "I_MPI_",
-    "LD_LIBRARY_PATH",
-    "LD_PRELOAD",
 ];
+const OF_MPI: [&str; 3] = ["OMPI_MCA_", "MPICH_", "I_MPI_"];
+const OF_THE_LOADER: [&str; 2] = ["LD_LIBRARY_PATH", "LD_PRELOAD"];
 
-const SECRET_WORDS: [&str; 11] = [
-    "TOKEN",
-    "SECRET",
-    "PASS",
-    "PASSWORD",
-    "KEY",
-    "AUTH",
-    "CRED",
-    "CERT",
-    "COOKIE",
-    "PRIVATE",
-    "PRECONDITION",
-];
-
-/// What mpirun tells each process about itself is no setting.
+/// What mpirun tells each process about itself.
 const BOOKKEEPING: [&str; 5] = [
     "OMPI_MCA_orte_",
     "OMPI_MCA_ess",
@@ -45,45 +36,74 @@ const BOOKKEEPING: [&str; 5] = [
     "OMPI_MCA_shmem_RUNTIME",
 ];
 
-/// Those of `environment`, in order of name.
-pub fn tuning_variables(
-    environment: impl IntoIterator<Item = (String, String)>,
-) -> Vec<(String, String)> {
-    environment.into_iter().filter(|(name, value)| is_shown(name, value)).sorted().collect()
+/// These say where a job runs or what it logs, so they differ between repeats and tune nothing.
+const INCIDENTAL: [&str; 9] = [
+    "_VISIBLE_DEVICES",
+    "NCCL_HOSTID",
+    "NCCL_COMM_ID",
+    "NCCL_HOME",
+    "CUDA_HOME",
+    "NCCL_DEBUG",
+    "NCCL_TESTS_",
+    "_DUMP_FILE",
+    "_VERSION",
+];
+
+fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-pub fn is_shown(name: &str, value: &str) -> bool {
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    // An InfiniBand partition key is a number that tunes the run.
-    let upper_name = name.to_uppercase().replace("PKEY", "");
-    let upper_value = value.to_uppercase();
-    let is_secret = SECRET_WORDS
-        .iter()
-        .any(|word| upper_name.contains(word) || upper_value.contains(&format!("{word}=")));
-    let has_credentials = value.contains("://") && value.contains(['@', '?']);
-    starts(&PREFIXES) && !starts(&BOOKKEEPING) && !is_secret && !has_credentials
+/// The related variables, by name. Of two with one name, the first counts.
+pub fn tuning_variables(
+    variables: impl IntoIterator<Item = (String, String)>,
+) -> BTreeMap<String, String> {
+    let mut shown = BTreeMap::new();
+    for (name, value) in variables {
+        let families: [&[&str]; 3] = [&OF_GPU_LIBRARIES, &OF_MPI, &OF_THE_LOADER];
+        let is_related = families.iter().any(|prefixes| starts_with_any(&name, prefixes));
+        if is_related && !starts_with_any(&name, &BOOKKEEPING) {
+            let value = if KNOWN.contains(&*name) { value } else { HIDDEN.into() };
+            shown.entry(name).or_insert(value);
+        }
+    }
+    shown
+}
+
+/// Those that tune `backend`, as a run's `settings`.
+pub fn settings(backend: &str, variables: impl IntoIterator<Item = (String, String)>) -> String {
+    let prefixes: &[&str] = match backend {
+        "host" => &[],
+        "mpi" => &["UCX_", "FI_", "OMPI_MCA_", "MPICH_", "I_MPI_"],
+        _ => &OF_GPU_LIBRARIES,
+    };
+    let mut tuning = tuning_variables(variables);
+    tuning.retain(|name, _| {
+        starts_with_any(name, prefixes) && !INCIDENTAL.iter().any(|part| name.contains(part))
+    });
+    crate::setup::assignments(tuning)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn variables(text: &str) -> impl Iterator<Item = (String, String)> {
+        let pairs = text.split(';').map(|pair| pair.split_once('=').unwrap());
+        pairs.map(|(name, value)| (name.into(), value.into()))
+    }
+
     #[test]
-    fn settings_are_shown_and_secrets_are_not() {
-        assert!(
-            is_shown("NCCL_ALGO", "Ring")
-                && is_shown("NCCL_IB_PKEY", "1")
-                && is_shown("OMPI_MCA_btl", "self")
-        );
-        for (name, value) in [
-            ("HF_HOME", "x"),
-            ("NCCL_TELEMETRY_TOKEN", "x"),
-            ("UCX_api_key", "x"),
-            ("NCCL_SINK", "https://user:word@host"),
-            ("NCCL_SINK", "host=a;password=b"),
-            ("OMPI_MCA_orte_precondition_transports", "x"),
-        ] {
-            assert!(!is_shown(name, value), "{name}");
-        }
+    fn only_known_variables_show_their_values() {
+        let all = "NCCL_ALGO=Ring;NCCL_DB=word;HF_HOME=x;OMPI_MCA_orte_precondition_transports=x";
+        let expected = variables("NCCL_ALGO=Ring;NCCL_DB=(hidden)").collect();
+        assert_eq!(tuning_variables(variables(all)), expected);
+    }
+
+    #[test]
+    fn settings_leave_out_what_differs_between_repeats() {
+        let all = "NCCL_IB_HCA=a b;CUDA_VISIBLE_DEVICES=3;NCCL_DEBUG_FILE=job7;OMPI_MCA_pml=ucx";
+        assert_eq!(settings("nccl", variables(all)), "NCCL_IB_HCA=a%20b");
+        assert_eq!(settings("mpi", variables(all)), "OMPI_MCA_pml=ucx");
+        assert_eq!(settings("host", variables(all)), "none");
     }
 }

@@ -8,9 +8,9 @@ use crate::failure::Status;
 /// What one check found. The gravest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
+    WrongData,
     /// An error, a timeout or a signal ended a live run.
     CutShort(Status),
-    WrongData,
     /// A test of a scan hung.
     Hung,
     /// A test of a scan ended in an error.

@@ -30,29 +30,30 @@ pub fn run(session: &Session, world: &mut World) -> Result<Status> {
     let group_sizes =
         group_sizes.map(|it| (it as u32).saturating_mul(config.ranks_per_process())).collect_vec();
     // Only rank 0 judges the configuration, so that a mistake is reported once.
-    let mut recorder = None;
     if world.is_root() {
         config.check_ranks(world.processes, &group_sizes)?;
-        recorder = Some(Recorder::open(session)?);
     }
     let mut collectives = Vec::new();
+    let mut notes = Vec::new();
     for &collective in config.selection.collectives() {
-        match (
-            group_sizes.iter().find_map(|&ranks| config.cannot_run(collective, ranks)),
-            &mut recorder,
-        ) {
-            (None, _) => collectives.push(collective),
-            (Some(reason), Some(recorder)) => {
-                recorder.note(&format!("Skipped {}: {reason}", collective.name()))?
-            }
-            (Some(_), None) => {}
+        match group_sizes.iter().find_map(|&ranks| config.cannot_run(collective, ranks)) {
+            None => collectives.push(collective),
+            Some(reason) => notes.push(format!("Skipped {}: {reason}", collective.name())),
         }
     }
-    let plan = SweepPlan {
-        collectives,
-        sweep: sweep_that_fits(session, world)?,
-        smallest_group: group_sizes[0],
-    };
+    if config.variables.is_split() && config.ranks_per_process() > 1 {
+        let effect = if world.processes == 1 { "has no effect" } else { "keeps them together" };
+        notes.push(format!(
+            "NCCL_TESTS_SPLIT divides processes, and {} ranks share each, so it {effect}; start a process for each rank",
+            config.ranks_per_process()
+        ));
+    }
+    let sweep = sweep_that_fits(session, world)?;
+    let plan = SweepPlan { collectives, sweep, smallest_group: group_sizes[0] };
+    let mut recorder = world.is_root().then(|| Recorder::open(session, &plan)).transpose()?;
+    if let Some(recorder) = &mut recorder {
+        notes.iter().try_for_each(|note| recorder.note(note))?;
+    }
     let (spec, unique_id) = group_spec(session, world)?;
 
     let mut meter = MemoryMeter::start(session)?;

@@ -5,6 +5,8 @@ use backend::Refusal;
 use collectives::{Collective, Placement};
 use control::ThreadComm;
 use control::watchdog::Phase;
+use itertools::{Itertools, iproduct};
+use records::record::Record;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use verifiable::{Limit, VECTOR_BYTES};
@@ -24,6 +26,27 @@ pub struct SweepPlan {
 }
 
 impl SweepPlan {
+    /// One cycle's records, as if no operation took any time and all data were right.
+    pub fn best_records<'a>(
+        &'a self,
+        session: &'a Session,
+        ranks: u32,
+    ) -> impl Iterator<Item = Record> + 'a {
+        let series = self.collectives.iter().flat_map(move |&collective| {
+            let cases = iproduct!(self.sweep.pairs(collective), self.roots(collective));
+            cases.map(move |(pair, root)| Series { root, ..session.series(collective, pair) })
+        });
+        let rows = series.cartesian_product(self.sweep.sizes());
+        rows.cartesian_product(&self.sweep.placements).map(move |((series, size), &placement)| {
+            let record = series.record(ranks, size, placement, 1e-12);
+            let is_checked =
+                session.config.method.checks > 0 && series.is_checked(placement, ranks);
+            // Nothing can raise a busbw of 0, which a row has when it moves no data.
+            let busbw_gb_s = if record.busbw_gb_s > 0.0 { 1e18 } else { 0.0 };
+            Record { busbw_gb_s, wrong: is_checked.then_some(0), ..record }
+        })
+    }
+
     pub fn roots(&self, collective: &dyn Collective) -> Vec<u32> {
         if collective.has_root() { self.sweep.root.among(0..self.smallest_group) } else { vec![0] }
     }
@@ -55,7 +78,9 @@ impl<'a> Worker<'a> {
             let is_interrupted = self.table(collective)? == Some(Stop::Signal);
             let another_follows = index + 1 < plan.collectives.len() && !is_interrupted;
             let memory = if self.threads.thread == 0 { self.meter.so_far()? } else { Vec::new() };
-            self.report(&memory, |recorder, all| recorder.conclude(all.concat(), another_follows))?;
+            self.report(&memory, |recorder, all| {
+                recorder.conclude(collective, all.concat(), another_follows)
+            })?;
             if is_interrupted {
                 return Ok(());
             }

@@ -8,6 +8,7 @@ use collectives::Collective;
 use itertools::Itertools;
 use records::failure::{Failure, Status, exit_code};
 
+use super::earlier_outputs::set_aside_outputs;
 use super::inputs::known_collective;
 use super::options::{Given, Options};
 use crate::bench;
@@ -36,6 +37,11 @@ pub fn command(collective: &dyn Collective) -> Command {
 
 /// A script that runs a benchmark looks for `Test failure` after any failure, a bad flag included.
 pub(super) fn matches_or_exit(command: Command, is_benchmark: bool) -> ArgMatches {
+    let words = std::env::args_os().skip(1).collect_vec();
+    match words.first().and_then(|first| command.find_subcommand(first)) {
+        Some(subcommand) => set_aside_outputs(subcommand, &words[1..]),
+        None => set_aside_outputs(&command, &words),
+    }
     command.try_get_matches().unwrap_or_else(|error| {
         if error.use_stderr() && is_benchmark {
             Failure::new(Status::Usage, "a mistake in the flags").announce();

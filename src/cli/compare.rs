@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use itertools::Itertools;
 use records::compare::Comparison;
 use records::failure::Status;
-use records::gate::Tolerance;
+use records::gate::{Tolerance, unless_wrong_data};
 use records::inputs::Inputs;
 use records::text::print;
 use records::verdict::decide;
@@ -53,10 +54,10 @@ impl Compare {
             let verdict = comparison.verdict(tolerance);
             return announce(&verdict.lines(), verdict.outcomes());
         }
-        written?;
-        for caveat in comparison.caveats() {
-            print(&format!("Note: {}\n", caveat.sentence()))?;
-        }
-        Ok(decide([comparison.outcome_without_gate()?]))
+        let notes =
+            comparison.caveats().iter().map(|it| format!("Note: {}\n", it.sentence())).join("");
+        let written = written.and_then(|()| print(&notes));
+        let outcome = comparison.outcome_without_gate()?;
+        unless_wrong_data([outcome], written).map(|()| decide([outcome]))
     }
 }

@@ -3,13 +3,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use records::failure::{Status, usage};
 use records::formats::overlap::refuse_overwrites;
-use records::gate::{Gate, GateSpec};
+use records::gate::{Gate, GateSpec, unless_wrong_data};
 use records::inputs::Inputs;
 use records::scan::evidence::Evidence;
 use records::scan::verdict::ScanVerdict;
 use records::verdict::Outcome;
 
 use super::check::announce;
+use super::earlier_outputs::has_suffix;
 use super::gate::GateOptions;
 use super::inputs::InputOptions;
 use super::plot::{PlotOptions, write};
@@ -34,14 +35,13 @@ pub struct ReportArgs {
 impl ReportArgs {
     pub fn run(self) -> Result<Status> {
         // Also keeps `-o *.log` from costing the first log.
-        let suffix = self.output.extension().unwrap_or_default().to_ascii_lowercase();
-        if suffix != "html" && suffix != "htm" {
+        if !has_suffix(&self.output, &["html", "htm"]) {
             return Err(usage(format!("-o {} must end in .html", self.output.display())));
         }
         let inputs = Inputs::from(self.inputs);
         let gate = self.gate.spec();
         refuse_overwrites(
-            inputs.paths().iter().map(PathBuf::as_path).chain(gate.inputs()),
+            inputs.paths().into_iter().chain(gate.inputs()),
             gate.outputs().into_iter().chain([self.output.as_path()]),
         )?;
         let judged = judge(&inputs, &gate, &self.options);
@@ -50,8 +50,9 @@ impl ReportArgs {
             // Or the page of an earlier pass would stand for this attempt.
             Err(error) => &report::render_failure(&format!("{error:#}")),
         };
-        write(&self.output, page.as_bytes())?;
+        let written = write(&self.output, page.as_bytes());
         let (_, lines, outcomes) = judged?;
+        unless_wrong_data(outcomes.iter().copied(), written)?;
         announce(&lines, outcomes)
     }
 }

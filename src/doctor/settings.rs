@@ -1,14 +1,13 @@
 //! How this process was started: its launcher, its MPI and its variables.
 
-use std::path::{Path, PathBuf};
-
 use anyhow::Result;
 use control::launch::{Kind, Launcher, find_mpi};
 use itertools::Itertools;
-use records::tuning::{is_shown, tuning_variables};
+use records::tuning::tuning_variables;
 
 use super::examination::Examination;
 use crate::job::BackendKind;
+use crate::job::evidence::{configuration_files, variables_in};
 
 /// Switches that are mostly left over from hunting a fault, and what each does when on.
 const HANDICAPS: [(&str, &str); 6] = [
@@ -54,11 +53,9 @@ pub fn variables(backend: BackendKind) -> Examination {
         .into_iter()
         .map(|(name, value)| (name, value, String::new()));
     let from_files = configuration_files(backend).into_iter().flat_map(|file| {
-        let text = std::fs::read_to_string(&file).unwrap_or_default();
-        let assignments = text.lines().filter_map(|line| line.split_once('='));
-        let shown = assignments.filter(|(name, value)| is_shown(name, value));
         let source = format!("(from {})", file.display());
-        shown.map(|(name, value)| (name.to_owned(), value.to_owned(), source.clone())).collect_vec()
+        let shown = tuning_variables(variables_in(&file)).into_iter();
+        shown.map(move |(name, value)| (name, value, source.clone()))
     });
     for (name, value, source) in
         from_environment.chain(from_files).unique_by(|(name, ..)| name.clone())
@@ -80,15 +77,4 @@ pub fn variables(backend: BackendKind) -> Examination {
         exam.detailed("variables", "", "none that change results");
     }
     exam
-}
-
-/// Where the library reads the settings that the environment lacks. The first to have one wins.
-fn configuration_files(backend: BackendKind) -> Vec<PathBuf> {
-    let name = format!("{}.conf", backend.name());
-    let own = std::env::var_os("NCCL_CONF_FILE").map(PathBuf::from);
-    let own = own.or_else(|| Some(std::env::home_dir()?.join(format!(".{name}"))));
-    own.into_iter()
-        .chain([Path::new("/etc").join(name)])
-        .filter(|file| backend.uses_gpus() && file.is_file())
-        .collect()
 }

@@ -1,7 +1,7 @@
 //! What a job is asked to do, as one typed value that is checked before any device is touched.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use backend::{CommOptions, GpuSpec, Implementation, Vendor};
@@ -111,6 +111,7 @@ pub struct OutputConfig {
     pub csv: Option<PathBuf>,
     pub json: Option<PathBuf>,
     pub exclude_file: Option<PathBuf>,
+    pub label: Option<String>,
     pub cpu_time: bool,
     pub timestamps: bool,
     pub memory: bool,
@@ -118,17 +119,25 @@ pub struct OutputConfig {
 
 /// Whatever all processes of a job must agree about, each with its name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ConfigFingerprint(Vec<(String, String)>);
+pub struct ConfigFingerprint(Vec<(String, Option<String>)>);
 
 impl ConfigFingerprint {
     pub fn add(&mut self, name: &str, value: impl ToString) {
-        self.0.push((name.into(), value.to_string()));
+        self.0.push((name.into(), Some(value.to_string())));
     }
 
-    /// The name of the first entry that differs, and its value on each side.
+    /// For what only rank 0 acts on. The others may leave it out, but must not ask for more.
+    pub fn add_for_root(&mut self, name: &str, value: Option<String>) {
+        self.0.push((name.into(), value));
+    }
+
+    /// The name of the first entry in which `other` differs from this, which is rank 0's, and its
+    /// value on each side.
     pub fn first_difference<'a>(&'a self, other: &'a Self) -> Option<(&'a str, &'a str, &'a str)> {
-        let differing = self.0.iter().zip(&other.0).find(|(own, other)| own != other);
-        differing.map(|((name, own), (_, other))| (name.as_str(), own.as_str(), other.as_str()))
+        self.0.iter().zip(&other.0).find_map(|((name, own), (_, other))| {
+            let (own, other) = (own.as_deref().unwrap_or("unset"), other.as_deref()?);
+            (own != other).then_some((name.as_str(), own, other))
+        })
     }
 }
 
@@ -141,13 +150,12 @@ impl Config {
         process * self.ranks_per_process()..(process + 1) * self.ranks_per_process()
     }
 
-    /// Every file that the job writes. None may also be an input, or be named twice.
-    pub fn output_files(&self) -> Result<Vec<&Path>> {
+    /// No file that the job writes may also be an input, or be named twice.
+    pub fn check_output_files(&self) -> Result<()> {
         let OutputConfig { csv, json, exclude_file, .. } = &self.output;
-        let inputs = self.gate.inputs().into_iter().chain(self.variables.matrix_file.as_deref());
+        let inputs = self.gate.inputs().into_iter().chain(self.variables.matrix_file.clone());
         let own = [csv, json, exclude_file].into_iter().filter_map(Option::as_deref);
-        let outputs = self.gate.outputs().into_iter().chain(own).collect_vec();
-        refuse_overwrites(inputs, &outputs).map(|()| outputs)
+        refuse_overwrites(inputs, self.gate.outputs().into_iter().chain(own))
     }
 
     pub fn check_rank_total(&self, processes: u32) -> Result<u64> {

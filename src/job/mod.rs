@@ -1,6 +1,7 @@
 //! From a configuration to a job whose processes know each other, their library and their devices.
 
 mod config;
+pub mod evidence;
 mod rank_map;
 mod session;
 mod split;

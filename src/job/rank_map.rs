@@ -1,6 +1,6 @@
 //! Who each rank is, and which device it takes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail, ensure};
 use backend::DeviceInfo;
@@ -143,6 +143,11 @@ impl RankMap {
             );
         }
         Ok(map)
+    }
+
+    /// The ranks of each group.
+    pub fn groups(&self) -> BTreeMap<u32, Vec<u32>> {
+        self.ranks.iter().map(|it| (it.group, it.rank)).into_group_map().into_iter().collect()
     }
 
     /// Such as `rank 4 (host a, device 0)`, or `ranks 0-15 (hosts a, b)`. The ranks must rise.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use backend::{Backend, CommSpec, Device, Implementation, Init, StreamSpec, nccl};
 use collectives::Collective;
 use control::launch::{Kind, Launcher};
@@ -11,14 +11,14 @@ use control::watchdog::{Phase, ProgressTable, Watchdog};
 use control::{Leftovers, World};
 use itertools::Itertools;
 use records::failure::{Failure, Status};
-use records::formats::destination::{cannot_write, set_aside};
+use records::formats::destination::{STANDARD_OUTPUT, keep_standard_output};
 use records::record::Setup;
 use serde::{Deserialize, Serialize};
 use system::threads::in_parallel;
 use verifiable::{DataType, Encoding, Fp8, Op};
 
 use super::rank_map::ProcessInfo;
-use super::{BackendKind, Config, RankInfo, RankMap};
+use super::{BackendKind, Config, RankInfo, RankMap, evidence};
 use crate::measure::{Comm, LocalRanks, Rank, Series};
 
 /// What rank 0 settles for all.
@@ -185,18 +185,24 @@ impl Session {
     /// What rank 0 records with each result.
     pub fn setup(&self) -> Setup {
         let (ranks, backend) = (&self.rank_map.ranks, self.config.backend);
+        let groups = self.rank_map.groups();
         let started = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
         Setup {
             run_id: format!("{started}-{:06x}", fastrand::u32(..1 << 24)),
             backend: Some(backend.name().into()),
-            ranks: Some(ranks.iter().filter(|rank| rank.group == ranks[0].group).count() as u32),
-            groups: Some(ranks.iter().map(|rank| rank.group).unique().count() as u32),
+            ranks: groups.values().map(|ranks| ranks.len() as u32).min(),
+            groups: Some(groups.len() as u32),
             nodes: Some(ranks.iter().map(|rank| &rank.host).unique().count() as u32),
             device: Some(ranks.iter().map(|rank| &rank.device.model).unique().join(" + ")),
             library_version: Some(self.backend.library().to_string()),
             shared_device: Some(backend.uses_gpus() && ranks.iter().any(|rank| rank.sharers > 1)),
             injected: self.config.injections.iter().join(" "),
             first_host: Some(ranks[0].host.clone()),
+            hosts: Some(ranks.iter().map(|rank| &rank.host).unique().join(" ")),
+            method: Some(self.config.method_in_words()),
+            settings: Some(evidence::settings(backend)),
+            label: self.config.output.label.clone(),
+            dropped_from: None,
         }
     }
 }
@@ -208,11 +214,11 @@ fn start_watchdog(config: &Config) -> Result<(Launcher, Watchdog)> {
     };
     // SAFETY: the program has started no thread yet.
     unsafe { prepare_environment(config) };
-    if launcher.is_surely_root() {
-        // A run that fails before it opens its files must not leave an earlier pass to be read as its own.
-        for path in config.output_files()? {
-            set_aside(path).with_context(|| cannot_write(path))?;
-        }
+    config.check_output_files()?;
+    if config.output.csv.as_deref() == Some(STANDARD_OUTPUT.as_ref()) {
+        // The table, and whatever the library prints, must not spoil the CSV.
+        keep_standard_output()?;
+        rustix::stdio::dup2_stdout(std::io::stderr())?;
     }
     let leftovers = match config.backend.uses_gpus() {
         true => Leftovers::starting_with(nccl::SHARED_MEMORY_PREFIX),

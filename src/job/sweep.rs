@@ -1,9 +1,9 @@
 //! The sizes, types, ops and roots that a benchmark goes through.
 
-use std::iter::successors;
 use std::time::Duration;
 
 use collectives::{Collective, Placement};
+use records::plan::PlannedSizes;
 use records::units::Bytes;
 use verifiable::{DataType, Op};
 
@@ -46,12 +46,21 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn sizes(&self) -> impl Iterator<Item = usize> + use<> {
-        stepping(self.min.get(), self.max.get(), self.factor as usize, self.increment.get())
+    pub fn planned_sizes(&self) -> PlannedSizes {
+        PlannedSizes {
+            min: self.min,
+            max: self.max,
+            increment: self.increment,
+            factor: self.factor,
+        }
+    }
+
+    pub fn sizes(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        self.planned_sizes().iter().map(Bytes::get)
     }
 
     pub fn warm_up_sizes(&self) -> impl Iterator<Item = usize> + use<> {
-        stepping(self.min.get(), self.max.get(), 2, 0)
+        PlannedSizes { factor: 2, ..self.planned_sizes() }.iter().map(Bytes::get)
     }
 
     pub fn size_count(&self) -> u64 {
@@ -76,17 +85,4 @@ impl Sweep {
     pub fn skips_pairs(&self, collective: &dyn Collective) -> bool {
         self.datatype.is_all() || (collective.reduces() && self.op.is_all())
     }
-}
-
-fn stepping(
-    min: usize,
-    max: usize,
-    factor: usize,
-    increment: usize,
-) -> impl Iterator<Item = usize> {
-    let next = move |&size: &usize| match factor {
-        2.. => size.checked_mul(factor).map(|next| next.max(1)),
-        _ => (increment > 0).then_some(size + increment),
-    };
-    successors(Some(min), next).take_while(move |&size| size <= max)
 }

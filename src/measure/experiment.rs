@@ -61,15 +61,12 @@ impl<'a> Series<'a> {
         // A clock too coarse to see an empty operation must not make a bandwidth infinite.
         let algbw_gb_s = self.collective.counted_bytes(&shape) as f64 / time_us.max(1e-3) / 1e3;
         Record {
-            case: self.case(&shape),
-            placement,
+            requested_size: Some(size.into()),
             time_us: Some(time_us),
-            cpu_time_us: None,
             algbw_gb_s,
             busbw_gb_s: algbw_gb_s * self.collective.bus_factor(ranks),
-            wrong: None,
             measured_at: Some(jiff::Timestamp::now()),
-            rank_times_us: Vec::new(),
+            ..Record::new(self.case(&shape), placement)
         }
     }
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use records::formats::destination::{cannot_write, create_keeping_old};
+use records::gate::unless_wrong_data;
 use records::record::End;
 use records::scan::evidence::Evidence;
 use records::scan::file::ScanWriter;
@@ -69,6 +70,11 @@ impl Journal {
         self.results.end = end;
         let verdict = ScanVerdict::of(&Evidence::of(&self.results));
         let printed = print(&(verdict.lines().join("\n") + "\n"));
+        unless_wrong_data(verdict.outcomes(), self.finish_files(&verdict).and(printed))?;
+        Ok(Some(verdict))
+    }
+
+    fn finish_files(&mut self, verdict: &ScanVerdict) -> Result<()> {
         if let Some((path, csv)) = &mut self.csv {
             csv.end(&self.results).with_context(|| cannot_write(path))?;
         }
@@ -76,7 +82,6 @@ impl Journal {
             let hosts = verdict.excluded.iter().map(|host| format!("{host}\n")).join("");
             file.write_all(hosts.as_bytes()).with_context(|| cannot_write(path))?;
         }
-        printed?;
-        Ok(Some(verdict))
+        Ok(())
     }
 }

@@ -70,13 +70,13 @@ fn lead(
     agent: &mut Agent,
 ) -> Result<(Status, bool)> {
     session.config.check_ranks(agent.world.processes, &[])?;
-    session.config.output_files()?;
     let (mut results, ranks_of) = fleet(request, session, &series)?;
     let journal = Arc::new(Mutex::new(Journal::open(&results, &session.config.output)?));
     let cut_short = journal.clone();
     session.watchdog.on_early_end(move |failure| {
-        let _ = cut_short.lock().unwrap().end(failure.status.end());
-        failure
+        let verdict = cut_short.lock().unwrap().end(failure.end());
+        let graver = verdict.ok().flatten().and_then(|verdict| verdict.failure());
+        graver.filter(|it| it.status == Status::WrongData).unwrap_or(failure)
     });
 
     let shares_gpus = results.setup.shared_device == Some(true);

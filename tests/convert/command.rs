@@ -28,13 +28,13 @@ fn complaint(output: Output, code: i32) -> String {
 
 #[test]
 fn every_format_and_encoding_gives_the_same_csv() {
-    for text in [LOG, CSV, &undated_json()] {
-        let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        assert_eq!(converted(text), CSV);
-        assert_eq!(converted(&marked), CSV);
-        assert_eq!(converted(marked.encode_utf16().flat_map(u16::to_le_bytes).collect_vec()), CSV);
+    for text in [LOG, CSV, CSV_2, &undated_json()] {
+        let (csv, marked) = (converted(text), format!("\u{feff}{}", text.replace('\n', "\r\n")));
+        assert_eq!(in_format_1(run(&csv)), run(CSV));
+        assert_eq!(converted(&marked), csv);
+        assert_eq!(converted(marked.encode_utf16().flat_map(u16::to_le_bytes).collect_vec()), csv);
     }
-    assert_eq!(converted([b"caf\xe9\n", LOG.as_bytes()].concat()), CSV);
+    assert_eq!(converted([b"caf\xe9\n", LOG.as_bytes()].concat()), CSV_2);
 }
 
 #[test]
@@ -65,8 +65,9 @@ fn a_host_name_stays_text_and_reads_back() {
 #[test]
 fn every_column_survives_conversion_without_exponents() {
     let line = "reduce,host,2,8,2,float,max,1,in_place,10000000000000000,0.0000004,0.1,,1.5,\
-                1.250 2.000,2027-01-02T09:00:00.125Z,1,2,\"A, B\",true,x 1,h,flip@2,id,1,timed_out";
-    let csv = format!("{}\n{line}\n", CSV.lines().next().unwrap());
+                1.250 2.000,2027-01-02T09:00:00.125Z,1,2,\"A, B\",true,x 1,h,flip@2,id,2,1,9,\
+                3.000 4.000,1,2,1.5,0.5,64,n=1,NCCL_ALGO=Ring,\"a, b\",h i,timed_out";
+    let csv = format!("{}\n{line}\n", CSV_2.lines().next().unwrap());
     assert_eq!(converted(&csv), csv);
 }
 

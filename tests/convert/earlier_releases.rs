@@ -20,8 +20,8 @@ fn results_keep_their_values() {
     assert_eq!(csv.records[3].rank_times_us, [70.327; 2]);
     assert_eq!(csv.records[3].measured_at.unwrap().to_string(), "2027-01-02T13:37:06.821Z");
     assert_eq!((csv.setup.ranks, csv.setup.backend.as_deref()), (Some(2), Some("host")));
-    assert_eq!(json.setup, csv.setup);
-    assert_eq!(run(include_str!("../fixtures/a731311/run.log")).setup, csv.setup);
+    assert_eq!(in_format_1(json).setup, csv.setup);
+    assert_eq!(in_format_1(run(include_str!("../fixtures/a731311/run.log"))).setup, csv.setup);
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn a_file_that_was_closed_early_is_cut_off() {
 fn one_listed_device_stands_for_its_whole_process() {
     let listed = keep_lines(&foreign_json(), |line| !line.contains("0000:43:00"));
     let listed = edit(&listed, "\"},\n    ]", "\"}]");
-    assert_eq!(run(&listed).setup, run(&foreign_log()).setup);
+    assert_eq!(in_format_1(run(&listed)).setup, in_format_1(run(&foreign_log())).setup);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod command;
 mod csv_files;
 mod earlier_releases;
+mod evidence;
 mod folders;
 mod json_files;
 #[path = "../launch/mod.rs"]
@@ -13,11 +14,12 @@ mod real_logs;
 
 use itertools::Itertools;
 use records::formats::{ReadContext, parse_runs};
-use records::record::{End, Run};
+use records::record::{End, Run, Setup};
 
 /// One run, three ways. Later releases must go on reading these files as they are.
 const LOG: &str = include_str!("../fixtures/run.log");
 const CSV: &str = include_str!("../fixtures/version1.csv");
+const CSV_2: &str = include_str!("../fixtures/version2.csv");
 const JSON: &str = include_str!("../fixtures/version3.json");
 
 /// The runs and the warnings, or the error.
@@ -81,11 +83,19 @@ fn undated_json() -> String {
     edit(JSON, "_time\"", "_note\"")
 }
 
+/// What format 1 of the CSV can hold.
+fn in_format_1(mut run: Run) -> Run {
+    run.setup = Setup { hosts: None, method: None, settings: None, ..run.setup };
+    run.records.iter_mut().for_each(|record| record.requested_size = None);
+    run
+}
+
 #[test]
 fn the_log_csv_and_json_of_a_run_agree() {
     let logged = run(LOG);
-    assert_eq!(run(CSV), logged);
-    assert_eq!(run(&undated_json()), logged);
+    assert_eq!(run(CSV), in_format_1(logged.clone()));
+    assert_eq!(run(CSV), in_format_1(run(&undated_json())));
+    assert_eq!(run(CSV_2), logged);
 
     let (setup, last) = (&logged.setup, &logged.records[5]);
     assert_eq!((logged.records.len(), logged.end), (6, End::Complete));
@@ -99,8 +109,8 @@ fn the_log_csv_and_json_of_a_run_agree() {
 
 #[test]
 fn a_file_cut_at_any_byte_is_complete_only_with_all_its_records() {
-    let whole = run(LOG).records;
-    for text in [LOG, CSV, &undated_json()] {
+    for text in [LOG, CSV, CSV_2, &undated_json()] {
+        let whole = run(text).records;
         for length in 0..text.len() {
             let Ok((runs, _)) = read_as(&text[..length], None) else { continue };
             for run in runs.iter().filter(|run| run.end == End::Complete) {

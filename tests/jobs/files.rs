@@ -26,6 +26,15 @@ impl Files {
         self.0.path().join(name)
     }
 
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Runs `line` in the folder.
+    pub fn run(&self, line: &str) -> Outcome {
+        Outcome::of(command(line).current_dir(self.path("")))
+    }
+
     pub fn flags(&self) -> String {
         format!("--csv {} -J {}", self.path("a.csv").display(), self.path("a.json").display())
     }
@@ -55,8 +64,14 @@ impl Files {
             assert_eq!(other.records.len(), exact.records.len(), "{name}");
             for (a, b) in exact.records.iter().zip(&other.records) {
                 assert_eq!((&a.case, a.placement, a.wrong), (&b.case, b.placement, b.wrong));
+                assert_eq!(a.requested_size, b.requested_size, "{name}");
+                assert_eq!(a.iterations.is_some(), b.iterations.is_some(), "{name}");
                 // The table shows two decimals, or else five digits.
                 let is_close = |a: f64, b: f64| (a - b).abs() <= 0.00501 + a * 5e-5;
+                if let [first, second] = a.group_times_us[..] {
+                    assert!(is_close((first + second) / 2.0, b.time_us.unwrap()), "{a:?} {b:?}");
+                    continue;
+                }
                 assert!(is_close(a.time_us.unwrap(), b.time_us.unwrap()), "{a:?} {b:?}");
                 assert!(is_close(a.algbw_gb_s, b.algbw_gb_s), "{a:?} {b:?}");
                 assert!(is_close(a.busbw_gb_s, b.busbw_gb_s), "{a:?} {b:?}");
@@ -69,7 +84,7 @@ impl Files {
 fn the_log_the_csv_and_the_json_hold_the_same_run() {
     for (program, flags, code) in [
         ("reduce_perf", "-g 2 -b 0 -f 64 -r all -o all", 0),
-        ("alltoallv_perf", "-g 3 -I 1 -S 1", 0),
+        ("alltoallv_perf", "-g 3 -I 1 -S 1 --label =a,b", 0),
         ("busbw run", "-g 3 -b 1K -f 4", 0),
         ("NCCL_TESTS_SPLIT=%2 hypercube_perf", "-g 2 -c 0", 0),
         ("all_gather_perf", "--per-rank --duration 20ms", 0),

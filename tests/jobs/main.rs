@@ -1,6 +1,7 @@
 //! The benchmark binaries, run as users run them. Nothing here needs a GPU.
 
 mod columns;
+mod false_passes;
 mod files;
 mod flags;
 mod hangs;
@@ -8,6 +9,7 @@ mod hangs;
 mod launch;
 mod launchers;
 mod meeting;
+mod old_outputs;
 mod random_runs;
 mod signals;
 mod standard_output;

@@ -35,9 +35,11 @@ fn groups_may_differ_in_size() {
 
 #[test]
 fn the_least_average_is_a_gate() {
-    let with = |least| quick(&format!("NCCL_TESTS_MIN_BW={least} broadcast_perf"), "");
-    with("1e9").exits(4).prints(" FAILED\n#\n").explains("under 90% of NCCL_TESTS_MIN_BW");
-    with("1e-9").passes(1).prints(" OK\n#\n");
+    let with = |least| quick(&format!("NCCL_TESTS_MIN_BW={least} broadcast_perf"), "-g 2");
+    with("1e9").exits(4).prints(" FAILED\n#\n").explains("90% of NCCL_TESTS_MIN_BW");
+    for least in ["1e-9", "0"] {
+        with(least).passes(1).prints(" OK\n#\n");
+    }
 }
 
 #[test]

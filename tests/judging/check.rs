@@ -46,8 +46,8 @@ fn wrong_data_exits_3() {
 fn a_baseline_allows_five_percent_unless_a_tolerance_is_given() {
     let desk =
         Desk::new().save("old.csv", &[healthy()]).save("new.csv", &[at_speed(healthy(), 0.94)]);
-    desk.busbw("check new.csv --baseline old.csv").is(4, "at most 5% slower");
-    desk.busbw("check new.csv --baseline old.csv --tolerance 7%").is(0, "at most 7% slower");
+    desk.busbw("check new.csv --baseline old.csv").is(4, "at least 95% of the baseline's speed");
+    desk.busbw("check new.csv --baseline old.csv --tolerance 7%").is(0, "at least 93% of");
     desk.busbw("check new.csv --baseline absent.csv").is(2, "absent.csv");
 }
 

@@ -63,7 +63,8 @@ fn repeats_may_lie_in_files_of_their_own() {
 fn a_tolerance_makes_a_gate_that_noise_does_not_excuse() {
     let slower = || at_speed(healthy(), 0.9);
     compare(&[healthy()], &[slower()], "--tolerance 10%").is(0, "Gate passed");
-    compare(&[healthy()], &[slower()], "--tolerance 5%").is(4, "at most 5% slower: -10.00%");
+    compare(&[healthy()], &[slower()], "--tolerance 5%")
+        .is(4, "95% of the baseline's speed: -10.00%");
     compare(&repeats(&healthy(), 0.2), &repeats(&slower(), 0.2), "--tolerance 5%")
         .is(4, "more repeats");
 }
@@ -73,10 +74,10 @@ fn what_spoils_a_comparison_is_a_note_and_fails_the_gate() {
     let spoilt = [
         (healthy_but(|run| run.records.truncate(60)), "missing: all_reduce 8G"),
         (healthy_but(|run| run.end = End::Interrupted), "interrupted"),
-        (healthy_but(|run| run.setup.ranks = None), "it was 8 and is not stated"),
+        (healthy_but(|run| run.setup.ranks = None), "does not state its rank count"),
         (healthy_but(|run| run.setup.injected = "slow".into()), "--inject slow"),
         (healthy_but(|run| last(run).cpu_time_us = last(run).time_us.take()), "no time"),
-        (doubling("all_reduce", 4), "it was 8 and is 4"),
+        (doubling("all_reduce", 4), "the rank count was 8 and is 4"),
     ];
     for (new, why) in spoilt {
         let new = [new];
@@ -108,4 +109,47 @@ fn runs_of_unlike_rank_counts_are_not_repeats() {
         .is(0, "all_reduce float sum, 16 ranks")
         .says("124 not repeated")
         .says("Worst: -50.0%");
+}
+
+#[test]
+fn a_comparison_begins_with_what_differs_and_only_another_method_fails() {
+    let tree = healthy_but(|run| run.setup.settings = Some("NCCL_ALGO=Tree".into()));
+    let answer = compare(&[healthy()], &[tree], "--tolerance 5%");
+    let start = "The sides differ:\n  NCCL_ALGO was unset and is Tree\n";
+    assert!(answer.is(0, "Gate passed").text.starts_with(start), "{}", answer.text);
+    let grouped = [healthy_but(|run| run.setup.method = Some("n=20 m=16 z=0".into()))];
+    compare(&[healthy()], &grouped, "").is(0, "The sides differ:\n  -m was 1 and is 16\n");
+    compare(&[healthy()], &grouped, "--tolerance 5%").is(4, "method: -m was 1 and is 16");
+}
+
+#[test]
+fn runs_with_other_settings_are_no_repeats() {
+    let with = |algorithm: &str, speed| {
+        let mut run = at_speed(healthy(), speed);
+        run.setup.settings = Some(format!("NCCL_ALGO={algorithm}"));
+        run
+    };
+    let old = [with("Ring", 1.0), with("Tree", 0.5)];
+    compare(&old, &old, "--tolerance 1%").is(0, "sum, NCCL_ALGO=Tree").says("not repeated");
+    compare(&old, &[with("Ring", 0.5), with("Tree", 1.0)], "--tolerance 5%").is(4, "-50.00%");
+}
+
+#[test]
+fn compare_and_a_baseline_agree_on_the_same_files() {
+    let spiky = cycles([1.0, 1.0, 0.5].map(|speed| at_speed(healthy(), speed)));
+    let desk = Desk::new().save("old.csv", &[healthy()]).save("new.csv", &[spiky]);
+    for (tolerance, code) in [(24, 4), (25, 0)] {
+        for command in ["compare old.csv new.csv", "check new.csv --baseline old.csv"] {
+            desk.busbw(&format!("{command} --tolerance {tolerance}%")).is(code, "-25.00%");
+        }
+    }
+}
+
+#[test]
+fn a_time_that_improved_stands_beside_a_bandwidth_that_rose() {
+    let at = |speeds: [f64; 2]| speeds.map(|speed| at_speed(sweep("all_reduce", 2, [G]), speed));
+    let text = compare(&at([0.5, 1.9]), &at([1.0, 1.0]), "").text;
+    let row = text.lines().find(|line| line.contains("in place")).unwrap().split_whitespace();
+    let numbers: Vec<f64> = row.filter_map(|word| word.parse().ok()).collect();
+    assert!(numbers[1] < numbers[0] && numbers[3] > numbers[2], "{text}");
 }

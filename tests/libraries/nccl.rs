@@ -112,6 +112,17 @@ fn groups_of_processes_run_side_by_side() {
 }
 
 #[test]
+fn a_result_records_its_method_and_the_settings_of_variables_and_files() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "NCCL_PROTO=LL\nNCCL_ALGO=Ring\n").unwrap();
+    let variables = format!("NCCL_ALGO=Tree NCCL_CONF_FILE={}", file.path().display());
+    run_nccl(&format!("{variables} all_reduce_perf -g 2 -R 2 -D 2 -x 1 -a 3 -G 2 {SMALL}"))
+        .prints("# Run method: t=1 g=2 n=2 m=1 a=3 z=0 G=2 I=0 u=0 y=0 R=2 x=1 D=2 V=16 H=0\n")
+        .prints("NCCL_ALGO=Tree ")
+        .prints(" NCCL_PROTO=LL");
+}
+
+#[test]
 fn rccl_runs_across_processes_too() {
     StandIn::new().run_job(2, &format!("busbw run -g 2 {SIZES}")).passes(ROWS);
 }

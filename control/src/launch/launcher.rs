@@ -197,11 +197,6 @@ impl Launcher {
         self.variable(name)?.trim().parse().ok()
     }
 
-    /// Under an opaque launcher, no process knows its rank until MPI has started.
-    pub fn is_surely_root(&self) -> bool {
-        self.process == 0 && !matches!(self.kind, Kind::Opaque(_))
-    }
-
     pub fn name(&self) -> &'static str {
         match self.kind {
             Kind::Alone => "no launcher",

@@ -24,9 +24,9 @@ pub enum Significance {
 }
 
 impl Change {
-    /// From the logarithms of the times. The interval misses the truth with probability `risk`.
-    pub fn between(old: &[f64], new: &[f64], risk: f64) -> Self {
-        let gain = old.mean() - new.mean();
+    /// From the logarithms of the gain and of the times. The interval misses the truth with
+    /// probability `risk`.
+    pub fn between(gain: f64, old: &[f64], new: &[f64], risk: f64) -> Self {
         let interval =
             margin(old, new, risk).map(|by| ((gain - by).exp_m1(), (gain + by).exp_m1()));
         Self { estimate: gain.exp_m1(), interval }
@@ -83,6 +83,9 @@ mod tests {
     #[test]
     fn a_last_digit_is_no_change() {
         let (old, new) = ([5.01f64.ln(); 3], [5.02f64.ln(); 3]);
-        assert_eq!(Change::between(&old, &new, 0.05).significance(), Significance::Noise);
+        assert_eq!(
+            Change::between(old[0] - new[0], &old, &new, 0.05).significance(),
+            Significance::Noise
+        );
     }
 }

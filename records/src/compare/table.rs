@@ -10,6 +10,12 @@ use crate::text::{counted, printable};
 
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if !self.differences.is_empty() {
+            let lines = self.differences.iter().map(|it| printable(it));
+            writeln!(f, "The sides differ:\n  {}\n", lines.format("\n  "))?;
+        } else if !self.sweeps.is_empty() {
+            writeln!(f, "The sides state no difference in set-up, method or settings.\n")?;
+        }
         for sweep in &self.sweeps {
             writeln!(f, "{}", printable(&sweep.name))?;
             let header = ["size", "placement", "old us", "new us", "old GB/s", "new GB/s", "speed"];
@@ -19,10 +25,10 @@ impl fmt::Display for Comparison {
                 let cells = [
                     row.case.size.to_string(),
                     placement_words(row.placement),
-                    format!("{:.2}", old.time_us()),
-                    format!("{:.2}", new.time_us()),
-                    format!("{:.2}", old.busbw_gb_s),
-                    format!("{:.2}", new.busbw_gb_s),
+                    format!("{:.2}", old.time_us),
+                    format!("{:.2}", new.time_us),
+                    format!("{:.2}", old.busbw_gb_s()),
+                    format!("{:.2}", new.busbw_gb_s()),
                     percent(change.estimate),
                 ];
                 line(f, cells, &certainty(*change))?;

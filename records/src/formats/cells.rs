@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
+
 /// Cells, each followed by its comma. The last cell of a line is left to whoever ends it.
 #[derive(Default)]
 pub struct Cells(pub String);
@@ -20,7 +22,7 @@ impl Cells {
         if text.starts_with(['=', '+', '-', '@', '\t', '\r', '\'']) {
             text = format!("'{text}").into();
         }
-        if text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\r' | b'\n')) {
+        if text.bytes().any(|byte| matches!(byte, b',' | b';' | b'\t' | b'"' | b'\r' | b'\n')) {
             text = format!("\"{}\"", text.replace('"', "\"\"")).into();
         }
         self.word(&text)
@@ -38,6 +40,10 @@ impl Cells {
             digits if digits.contains('e') => self.word(&value.to_string()),
             digits => self.word(digits.strip_suffix(".0").unwrap_or(digits)),
         }
+    }
+
+    pub fn times(&mut self, times: &[f64]) -> &mut Self {
+        self.word(&format!("{:.3}", times.iter().format(" ")))
     }
 
     pub fn truth(&mut self, value: Option<bool>) -> &mut Self {

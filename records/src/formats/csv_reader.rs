@@ -10,15 +10,18 @@ use super::ReadContext;
 use super::csv_writer::{COLUMNS, FORMAT_VERSION};
 use super::field::{self, quoted};
 use super::sheet::{Schema, Sheet, SheetLine, SheetRow, named, whole, without_zero_fraction};
-use crate::record::{Case, End, Placement, Record, Run, Setup};
+use crate::record::{Case, End, IterationStats, Placement, Record, Run, Setup};
 use crate::units::Bytes;
 
 pub const SCHEMA: Schema = Schema {
     columns: &COLUMNS,
     telltale: &["time_us", "algbw_gb_s", "busbw_gb_s", "run_id", "format_version", "run_end"],
-    optional: &[],
-    trailing: &["run_end"],
+    optional: SINCE_FORMAT_2,
+    trailing: COLUMNS.split_at(FIRST_NEW_COLUMN + 1).1,
 };
+
+const FIRST_NEW_COLUMN: usize = 25;
+const SINCE_FORMAT_2: &[&str] = COLUMNS.split_at(COLUMNS.len() - 1).0.split_at(FIRST_NEW_COLUMN).1;
 
 /// These are empty on the line of a run that measured nothing.
 const RECORD_COLUMNS: [&str; 4] = ["collective", "size", "busbw_gb_s", "wrong"];
@@ -42,15 +45,34 @@ pub fn read(sheet: &Sheet, context: &mut ReadContext) -> Result<Vec<Run>> {
     for id in setups.map(|setup| &setup.run_id).duplicates().filter(|id| !id.is_empty()) {
         context.warn(format!("the rows of run {} differ in set-up, which splits it", quoted(id)));
     }
-    let finish = |run: Rows| context.run(run.setup, run.records, run.end.unwrap_or(End::CutOff));
+    let finish = |run: Rows| {
+        let end = run.end();
+        context.run(Setup { hosts: run.hosts, ..run.setup }, run.records, end)
+    };
     Ok(reader.runs.into_iter().map(finish).collect())
 }
 
 #[derive(Default)]
 struct Rows {
     setup: Setup,
+    /// Apart from the set-up, since not every line has them.
+    hosts: Option<String>,
     records: Vec<Record>,
+    /// The lines' `record` numbers, which format 1 lacks.
+    numbers: Vec<u64>,
     end: Option<End>,
+}
+
+impl Rows {
+    /// The last line says how the run ended, and the numbers show whether all before it are there.
+    fn end(&self) -> End {
+        let mut numbers = self.numbers.iter().sorted().dedup().zip(1..);
+        match self.end {
+            None => End::CutOff,
+            Some(End::Complete) if numbers.any(|(&number, due)| number != due) => End::LostRows,
+            Some(end) => end,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -66,7 +88,10 @@ struct Reader {
 
 impl Reader {
     fn row(&mut self, row: &SheetRow) -> Result<()> {
-        row.version("format_version", FORMAT_VERSION)?;
+        let is_numbered = row.version("format_version", FORMAT_VERSION)? >= 2;
+        if is_numbered {
+            row.require_optional_columns()?;
+        }
         let index = *self.run_of_setup.entry(setup(row)?).or_insert_with_key(|setup| {
             self.runs.push(Rows { setup: setup.clone(), ..Rows::default() });
             self.runs.len() - 1
@@ -77,6 +102,12 @@ impl Reader {
             self.runs[index].records.push(record(row, measured_at)?);
         }
         let run = &mut self.runs[index];
+        if is_numbered {
+            run.numbers.push(row.parse("record", whole)?);
+        }
+        if run.hosts.is_none() {
+            run.hosts = row.text("hosts");
+        }
         if end.is_some() && matches!(run.end, None | Some(End::Complete)) {
             run.end = end;
             self.ended.push(index);
@@ -120,6 +151,11 @@ fn setup(row: &SheetRow) -> Result<Setup> {
         shared_device: row.truth("shared_device")?,
         injected: row.text("injected").unwrap_or_default(),
         first_host: row.text("first_host"),
+        hosts: None,
+        method: row.text("method"),
+        settings: row.text("settings"),
+        label: row.text("label"),
+        dropped_from: row.optional("dropped_from", whole)?.map(Bytes),
     })
 }
 
@@ -143,11 +179,24 @@ fn record(row: &SheetRow, measured_at: Option<Timestamp>) -> Result<Record> {
         busbw_gb_s: row.required_time_or_rate("busbw_gb_s")?,
         wrong: row.optional("wrong", whole)?,
         measured_at,
-        // A spreadsheet leaves a list alone, but takes a single time for a number.
-        rank_times_us: row.parse("rank_times_us", |text| {
-            text.split_whitespace()
-                .map(|time| field::time_or_rate(&time.replace(',', ".")))
-                .collect()
-        })?,
+        requested_size: row.optional("requested_size", whole)?.map(Bytes),
+        rank_times_us: row.parse("rank_times_us", times)?,
+        group_times_us: row.parse("group_times_us", times)?,
+        iterations: iterations(row)?,
     })
+}
+
+/// A spreadsheet leaves a list alone, but takes a single time for a number.
+fn times(text: &str) -> Result<Vec<f64>> {
+    text.split_whitespace().map(|time| field::time_or_rate(&time.replace(',', "."))).collect()
+}
+
+fn iterations(row: &SheetRow) -> Result<Option<IterationStats>> {
+    let Some(min_us) = row.time_or_rate("iter_min_us")? else { return Ok(None) };
+    Ok(Some(IterationStats {
+        min_us,
+        max_us: row.required_time_or_rate("iter_max_us")?,
+        p99_us: row.required_time_or_rate("iter_p99_us")?,
+        cv_pct: row.required_time_or_rate("iter_cv_pct")?,
+    }))
 }

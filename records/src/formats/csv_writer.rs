@@ -7,9 +7,9 @@ use itertools::Itertools;
 use super::cells::Cells;
 use crate::record::{End, Record, Run, Setup};
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
-pub const COLUMNS: [&str; 26] = [
+pub const COLUMNS: [&str; 38] = [
     "collective",
     "backend",
     "ranks",
@@ -35,21 +35,37 @@ pub const COLUMNS: [&str; 26] = [
     "injected",
     "run_id",
     "format_version",
+    "record",
+    "requested_size",
+    "group_times_us",
+    "iter_min_us",
+    "iter_max_us",
+    "iter_p99_us",
+    "iter_cv_pct",
+    "dropped_from",
+    "method",
+    "settings",
+    "label",
+    "hosts",
     "run_end",
 ];
+
+/// A longer list of hosts stands only on a run's first line, or it would dwarf the results.
+const MOST_REPEATED_BYTES: usize = 1000;
 
 /// `run_end` is empty except on a run's last line. A line is therefore written up to its last
 /// comma and finished later: a killed run leaves valid CSV that does not claim to be whole.
 pub struct CsvWriter<W: Write> {
     out: W,
-    line_is_open: bool,
+    /// Of the current run. The last is still open.
+    lines: u64,
     line: Cells,
 }
 
 impl<W: Write> CsvWriter<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(format!("{}\n", COLUMNS.join(",")).as_bytes())?;
-        Ok(Self { out, line_is_open: false, line: Cells::default() })
+        Ok(Self { out, lines: 0, line: Cells::default() })
     }
 
     /// Hands `out` the record in one write.
@@ -69,7 +85,7 @@ impl<W: Write> CsvWriter<W> {
     fn open_line(&mut self, setup: &Setup, record: Option<&Record>) -> io::Result<()> {
         let line = &mut self.line;
         line.0.clear();
-        if self.line_is_open {
+        if self.lines > 0 {
             line.0.push('\n');
         }
         line.text(record.map(|record| &*record.case.collective));
@@ -82,16 +98,30 @@ impl<W: Write> CsvWriter<W> {
         line.text(setup.device.as_deref()).truth(setup.shared_device);
         line.text(setup.library_version.as_deref()).text(setup.first_host.as_deref());
         line.text(&*setup.injected).text(&*setup.run_id).integer(Some(FORMAT_VERSION));
-        self.line_is_open = true;
-        self.out.write_all(line.0.as_bytes())
+        line.integer(Some(self.lines + 1));
+        line.integer(record.and_then(|it| it.requested_size).map(|size| size.0));
+        line.times(record.map_or(&[], |it| &it.group_times_us));
+        match record.and_then(|it| it.iterations) {
+            Some(it) => [it.min_us, it.max_us, it.p99_us, it.cv_pct]
+                .into_iter()
+                .fold(&mut *line, |line, value| line.decimal(Some(value))),
+            None => line.empty(4),
+        };
+        line.integer(setup.dropped_from.map(|size| size.0)).text(setup.method.as_deref());
+        line.text(setup.settings.as_deref()).text(setup.label.as_deref());
+        let is_written = |hosts: &&str| self.lines == 0 || hosts.len() <= MOST_REPEATED_BYTES;
+        line.text(setup.hosts.as_deref().filter(is_written));
+        self.out.write_all(line.0.as_bytes())?;
+        self.lines += 1;
+        Ok(())
     }
 
     /// Finishes the run's last line. Another run may follow.
     pub fn end_run(&mut self, end: End) -> io::Result<()> {
-        if self.line_is_open {
+        if self.lines > 0 {
             self.out.write_all(format!("{}\n", end.name()).as_bytes())?;
         }
-        self.line_is_open = false;
+        self.lines = 0;
         self.out.flush()
     }
 }
@@ -106,6 +136,6 @@ fn record_cells<'a>(line: &'a mut Cells, record: &Record) -> &'a mut Cells {
     line.word(record.placement.name()).decimal(record.time_us);
     line.decimal(Some(record.algbw_gb_s)).decimal(Some(record.busbw_gb_s));
     line.integer(record.wrong).decimal(record.cpu_time_us);
-    line.word(&format!("{:.3}", record.rank_times_us.iter().format(" ")));
+    line.times(&record.rank_times_us);
     line.word(&format!("{:.3}", record.measured_at.iter().format("")))
 }

@@ -33,10 +33,11 @@ pub fn setup_of(devices: &[Device], stride: u32) -> Setup {
     if !listed.all(|(device, place)| u64::from(device.rank) == place * u64::from(stride)) {
         return described;
     }
-    let in_first_group = devices.iter().filter(|device| device.group == first.group).count();
+    let group_sizes = devices.iter().counts_by(|device| device.group);
     Setup {
-        ranks: (in_first_group as u32).checked_mul(stride),
-        groups: Some(devices.iter().unique_by(|device| device.group).count() as u32),
+        ranks: group_sizes.values().min().and_then(|&size| (size as u32).checked_mul(stride)),
+        groups: Some(group_sizes.len() as u32),
+        hosts: Some(devices.iter().map(|device| device.host).unique().join(" ")),
         nodes: Some(devices.iter().unique_by(|device| device.host).count() as u32),
         shared_device: are_shared(devices),
         ..described

@@ -75,6 +75,8 @@ pub fn without_copies(runs: Vec<Run>) -> Vec<Run> {
         let is_copy = kept.get(first).is_some_and(|first| is_same_launch(first, &run));
         if !is_copy {
             kept.push(run);
+        } else if run.records.iter().any(|record| !record.group_times_us.is_empty()) {
+            kept[first] = run;
         }
     }
     kept
@@ -83,14 +85,19 @@ pub fn without_copies(runs: Vec<Run>) -> Vec<Run> {
 /// If the files disagree in anything, as when only the log shows a crash, both are judged.
 fn is_same_launch(a: &Run, b: &Run) -> bool {
     !a.setup.run_id.is_empty()
-        && (&a.setup, a.end, a.records.len()) == (&b.setup, b.end, b.records.len())
+        && a.setup.differences_from(&b.setup).is_empty()
+        && (&a.setup.injected, a.setup.dropped_from) == (&b.setup.injected, b.setup.dropped_from)
+        && (a.end, a.records.len()) == (b.end, b.records.len())
         && a.records.iter().zip(&b.records).all(|(a, b)| is_same_result(a, b))
 }
 
 fn is_same_result(a: &Record, b: &Record) -> bool {
     // A table shows two decimals, or else five digits.
     let is_close = |a: f64, b: f64| (a - b).abs() <= 0.00501 + a * 5e-5;
+    let has_same_speed = is_close(a.busbw_gb_s, b.busbw_gb_s)
+        && a.time_us.zip(b.time_us).is_none_or(|(a, b)| is_close(a, b));
+    // Of split groups, the CSV has the slowest and the others have the average.
+    let is_average_and_slowest = a.group_times_us.is_empty() != b.group_times_us.is_empty();
     (&a.case, a.placement, a.wrong) == (&b.case, b.placement, b.wrong)
-        && is_close(a.busbw_gb_s, b.busbw_gb_s)
-        && a.time_us.zip(b.time_us).is_none_or(|(a, b)| is_close(a, b))
+        && (is_average_and_slowest || has_same_speed)
 }

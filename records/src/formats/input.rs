@@ -101,6 +101,11 @@ fn read_folder(
     Ok(folder::without_copies(runs))
 }
 
+/// Even if they can't be read.
+pub(super) fn holds_results(text: &str) -> bool {
+    !parse_runs(text, &mut ReadContext::new("", None)).is_err_and(|error| error.is::<NoResults>())
+}
+
 /// Tells the format by the content.
 pub fn parse_runs(text: &str, context: &mut ReadContext) -> Result<Vec<Run>> {
     ensure!(!text.trim_start().is_empty(), NoResults("it is empty; did the benchmark start?"));
@@ -125,13 +130,8 @@ pub fn parse_runs(text: &str, context: &mut ReadContext) -> Result<Vec<Run>> {
         ensure!(is_title(sheet.title()), mixed);
         return rccl_reader::read_csv(&sheet, context);
     }
-    let signs = [
-        "algbw_gb_s,busbw_gb_s",
-        "a_host,b_host",
-        "numCycle,",
-        "\"aggregated_iterations\":",
-        "\"busBw\":",
-    ];
+    let signs =
+        ["algbw_gb_s", "scan_format", "numCycle,", "\"aggregated_iterations\":", "\"busBw\":"];
     ensure!(
         signs.iter().all(|sign| memmem::find(text.as_bytes(), sign.as_bytes()).is_none()),
         mixed

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,7 +11,10 @@ use serde_json::Value;
 use super::devices::{self, Device};
 use super::ending::Ending;
 use super::{ReadContext, field};
-use crate::record::{Case, Placement, Record, Run, Setup};
+use crate::plan::PlannedSizes;
+use crate::record::{Case, IterationStats, Placement, Record, Run, Setup};
+use crate::setup::assignments;
+use crate::tuning;
 use crate::units::Bytes;
 
 const NEWEST_VERSION: u32 = 4;
@@ -71,6 +74,17 @@ impl TryFrom<u32> for Version {
 struct Config {
     nthreads: u32,
     ngpus: u32,
+    minimum_bytes: Option<u64>,
+    maximum_bytes: Option<u64>,
+    step_factor: Option<u32>,
+    step_bytes: Option<u64>,
+    iterations: Option<u32>,
+    aggregated_iterations: Option<u32>,
+    graph: Option<u32>,
+    #[serde(default)]
+    blocking_collectives: Value,
+    #[serde(default)]
+    per_iter_timing: Value,
     #[serde(default)]
     devices: Vec<ListedDevice>,
 }
@@ -105,7 +119,8 @@ fn is_false(okay: &Value) -> bool {
 
 impl JsonRun {
     fn into_run(self, context: &mut ReadContext) -> Run {
-        let setup = self.setup();
+        let mut setup = self.setup();
+        let plan = self.config.as_ref().and_then(Config::planned_sizes);
         let mut ending = self.ending();
         // Under --out_of_place, busbw measures one placement in every row.
         ending.is_whole &= self.is_ours() || self.results.iter().all(|row| row.has_in_place);
@@ -124,6 +139,17 @@ impl JsonRun {
             first.measured_at = timestamp(self.start_time.as_deref(), context);
         }
         let end = ending.end(&records);
+        if let Some(plan) = plan {
+            // The file does not say that sizes were dropped, but a whole run that lacks them shows it.
+            let largest =
+                records.iter().filter_map(|it| it.case.largest_request(setup.ranks)).max();
+            let reached = largest.filter(|_| ending.is_whole && ending.stopped.is_none());
+            setup.dropped_from = setup.dropped_from.or(reached.and_then(|it| plan.first_above(it)));
+            let max = setup.dropped_from.map_or(plan.max, |size| Bytes(size.0.saturating_sub(1)));
+            for sweep in records.chunk_by_mut(|a, b| a.case.sweep() == b.case.sweep()) {
+                PlannedSizes { max, ..plan }.assign(sweep, setup.ranks);
+            }
+        }
         context.run(setup, records, end)
     }
 
@@ -143,6 +169,10 @@ impl JsonRun {
         let uses_gpus =
             own("BUSBW_BACKEND").is_none_or(|backend| backend == "nccl" || backend == "rccl");
         let backend = devices::backend_of(&listed);
+        let variables = self.env.iter().filter_map(|entry| entry.split_once('='));
+        let variables = variables.map(|(name, value)| (name.into(), value.into()));
+        let from_variables =
+            || tuning::settings(own("BUSBW_BACKEND").as_deref().unwrap_or(backend), variables);
         Setup {
             shared_device: if uses_gpus { listed.shared_device } else { Some(false) },
             run_id: own("BUSBW_RUN_ID").unwrap_or_default(),
@@ -150,6 +180,10 @@ impl JsonRun {
             library_version: own("BUSBW_LIBRARY")
                 .or(self.nccl_version.and_then(|code| field::library_version(backend, code))),
             injected: own("BUSBW_INJECTED").unwrap_or_default(),
+            method: own("BUSBW_METHOD").or(self.config.as_ref().map(Config::method)),
+            settings: own("BUSBW_SETTINGS").or_else(|| (!self.env.is_empty()).then(from_variables)),
+            label: own("BUSBW_LABEL"),
+            dropped_from: own("BUSBW_DROPPED_FROM").and_then(|size| size.parse().ok()),
             ..listed
         }
     }
@@ -188,6 +222,33 @@ fn timestamp(text: Option<&str>, context: &mut ReadContext) -> Option<Timestamp>
 }
 
 impl Config {
+    fn planned_sizes(&self) -> Option<PlannedSizes> {
+        Some(PlannedSizes {
+            min: Bytes(self.minimum_bytes?),
+            max: Bytes(self.maximum_bytes?),
+            increment: Bytes(self.step_bytes.unwrap_or(0)),
+            factor: self.step_factor.unwrap_or(1),
+        })
+    }
+
+    /// The file says whether operations blocked, but not how.
+    fn method(&self) -> String {
+        let is_true = |value: &Value| value == "true" || value == true;
+        let counts = [
+            ("t", Some(self.nthreads)),
+            ("g", Some(self.ngpus)),
+            ("n", self.iterations),
+            ("m", self.aggregated_iterations),
+            ("z", is_false(&self.blocking_collectives).then_some(0)),
+            ("G", self.graph),
+            ("I", Some(is_true(&self.per_iter_timing).into())),
+        ];
+        let counts =
+            counts.into_iter().filter_map(|(flag, count)| Some((flag, count?.to_string())));
+        let blocking = is_true(&self.blocking_collectives).then(|| ("z", "on".into()));
+        assignments(counts.chain(blocking))
+    }
+
     fn setup(&self) -> Setup {
         let devices = self.devices.iter().map(|listed| Device {
             rank: listed.rank,
@@ -222,6 +283,11 @@ struct RawRow {
     root: String,
     out_of_place: Option<JsonPlacement>,
     in_place: Option<JsonPlacement>,
+    /// No verdict rests on these, so ones that are not plain numbers are left out.
+    #[serde(default)]
+    out_of_place_per_iter: Value,
+    #[serde(default)]
+    in_place_per_iter: Value,
     experiment_name: Option<String>,
 }
 
@@ -267,9 +333,14 @@ impl TryFrom<RawRow> for JsonRow {
             size: Bytes(raw.size),
             count: raw.count,
         };
-        let halves = Placement::BOTH.into_iter().zip([&raw.out_of_place, &raw.in_place]);
+        let halves = [&raw.out_of_place, &raw.in_place];
+        let iterations = [&raw.out_of_place_per_iter, &raw.in_place_per_iter];
         let records =
-            halves.filter_map(|(placement, half)| Some(half.as_ref()?.record(&case, placement)));
+            izip!(Placement::BOTH, halves, iterations).filter_map(|(placement, half, stats)| {
+                let iterations =
+                    if stats.is_null() { None } else { IterationStats::deserialize(stats).ok() };
+                Some(half.as_ref()?.record(&case, placement).map(|it| Record { iterations, ..it }))
+            });
         Ok(Self {
             records: records.try_collect()?,
             has_in_place: raw.in_place.is_some(),
@@ -288,15 +359,12 @@ impl JsonPlacement {
         let wrong = |count: &Number| count.read("nwrong", field::wrong_count);
         let rate = |value| field::rate(value, case.size);
         Ok(Record {
-            case: case.clone(),
-            placement,
             time_us: time("time", &self.time)?,
             cpu_time_us: time("cpu_time", &self.cpu_time)?,
             algbw_gb_s: self.alg_bw.read("alg_bw", rate)?,
             busbw_gb_s: self.bus_bw.read("bus_bw", rate)?,
             wrong: self.nwrong.as_ref().map(wrong).transpose()?,
-            measured_at: None,
-            rank_times_us: Vec::new(),
+            ..Record::new(case.clone(), placement)
         })
     }
 }

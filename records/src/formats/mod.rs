@@ -17,5 +17,6 @@ mod rccl_reader;
 pub(crate) mod sheet;
 
 pub use context::ReadContext;
+use input::holds_results;
 pub(crate) use input::{SCAN_TELLTALE, read_results};
 pub use input::{STANDARD_INPUT, files_of, parse_runs, read_runs, read_text};

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::destination::is_the_shells;
+use super::{holds_results, read_text};
 use crate::failure::usage;
 
 /// What a path leads to, through links of either kind.
@@ -45,6 +47,26 @@ pub fn refuse_overwrites(
             )));
         }
         taken.push((target, format!("the output {name}")));
+    }
+    Ok(())
+}
+
+/// In `--junit node*.log`, a forgotten name makes the flag take the first log, and the rest may pass.
+pub fn refuse_results_as_output(page: &Path) -> Result<()> {
+    if !page.is_file() || is_the_shells(page) {
+        return Ok(());
+    }
+    let text = read_text(page).unwrap_or_default();
+    let is_earlier_page = text.starts_with("<?xml") || text.starts_with("### ");
+    // The log of a node that never started is empty.
+    let suffix = page.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_named_as_results = ["log", "out", "err", "csv", "json"].iter().any(|it| suffix == *it);
+    if !is_earlier_page && (is_named_as_results || holds_results(&text)) {
+        return Err(usage(format!(
+            "{} looks like a file of results, so no verdict is written to it; \
+             give --junit and --markdown names of their own",
+            page.display()
+        )));
     }
     Ok(())
 }

@@ -164,20 +164,17 @@ impl Entry {
         };
         let numbers = [self.time, self.alg_bw, self.bus_bw];
         ensure!(numbers.into_iter().all(field::is_time_or_rate), "a time or a rate is negative");
+        let placement = match self.in_place {
+            0 => Placement::OutOfPlace,
+            1 => Placement::InPlace,
+            other => bail!("inplace is {other}, and not 0 or 1"),
+        };
         let record = Record {
-            case: self.case(ranks)?,
-            placement: match self.in_place {
-                0 => Placement::OutOfPlace,
-                1 => Placement::InPlace,
-                other => bail!("inplace is {other}, and not 0 or 1"),
-            },
             time_us: Some(self.time),
-            cpu_time_us: None,
             algbw_gb_s: self.alg_bw,
             busbw_gb_s: self.bus_bw,
             wrong: self.wrong().context("wrong")?,
-            measured_at: None,
-            rank_times_us: Vec::new(),
+            ..Record::new(self.case(ranks)?, placement)
         };
         Ok((setup, record))
     }

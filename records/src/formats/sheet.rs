@@ -136,6 +136,8 @@ fn line_at(text: &str, start: usize) -> usize {
 
 struct Header {
     columns: FnvHashMap<&'static str, usize>,
+    /// The optional columns that it lacks.
+    absent: String,
     width: usize,
     /// A row with fewer cells has lost one that matters.
     least_width: usize,
@@ -165,7 +167,8 @@ impl Header {
         ensure!(missing.is_empty(), "the header lacks {missing}; keep all of the file's columns");
         let needed = columns.iter().filter(|(name, _)| !schema.trailing.contains(name));
         let least_width = needed.map(|(_, index)| index + 1).max().unwrap_or_default();
-        Ok(Self { columns, width: names.len(), least_width, decimal_mark: Cell::new(None) })
+        let absent = schema.optional.iter().filter(|name| !columns.contains_key(*name)).join(", ");
+        Ok(Self { columns, absent, width: names.len(), least_width, decimal_mark: Cell::new(None) })
     }
 
     /// Spreadsheets may drop an empty last cell, or add some.
@@ -193,6 +196,12 @@ impl SheetRow<'_> {
             "NA" => "",
             cell => cell,
         }
+    }
+
+    pub fn require_optional_columns(&self) -> Result<()> {
+        let absent = &self.header.absent;
+        ensure!(absent.is_empty(), "the header lacks {absent}; keep all of the file's columns");
+        Ok(())
     }
 
     pub fn parse<T>(

@@ -42,14 +42,16 @@ impl Limit {
         self.shortfall(value) <= ROUNDING
     }
 
-    /// Two decimals, or as many more as it takes for a miss to look like one.
+    /// Two decimals, or as many more as it takes to show two digits, and a miss as a miss.
     pub fn format_value(self, value: f64) -> String {
         let unit = match self {
             Self::MinBusbw { .. } => "GB/s",
             Self::MaxLatency { .. } => "us",
         };
         let agrees = |text: &String| {
-            text.parse().is_ok_and(|shown| self.allows(shown) == self.allows(value))
+            let digits = text.trim_start_matches(['0', '.']).len();
+            let has_digits = digits >= 2 || value == 0.0;
+            has_digits && text.parse().is_ok_and(|shown| self.allows(shown) == self.allows(value))
         };
         let mut roundings = (2..12).map(|decimals| format!("{value:.decimals$}"));
         format!("{} {unit}", roundings.find(agrees).unwrap_or_else(|| value.to_string()))
@@ -59,10 +61,15 @@ impl Limit {
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::MinBusbw { gb_s } => write!(f, "busbw at least {gb_s} GB/s"),
-            Self::MaxLatency { us } => write!(f, "latency at most {} us", (us * 1e6).round() / 1e6),
+            Self::MinBusbw { gb_s } => write!(f, "busbw at least {} GB/s", without_noise(*gb_s)),
+            Self::MaxLatency { us } => write!(f, "latency at most {} us", without_noise(*us)),
         }
     }
+}
+
+/// Scaling leaves traces in the last digits.
+fn without_noise(value: f64) -> f64 {
+    format!("{value:.12e}").parse().unwrap_or(value)
 }
 
 fn scaled(text: &str, units: &[(&str, f64)]) -> Option<f64> {
@@ -79,6 +86,13 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
+    /// Misses only where a time is absent.
+    pub(crate) const ANY_LOSS: Self = Self { percent: 100.0 - 1e-9 };
+
+    pub fn share_kept(self) -> String {
+        format!("{}%", (1e6 * (100.0 - self.percent)).round() / 1e6)
+    }
+
     /// `change` is the new speed over the old, less one.
     pub fn allows(self, change: f64) -> bool {
         change + self.percent / 100.0 >= -ROUNDING
@@ -100,11 +114,5 @@ impl FromStr for Tolerance {
             Some(Ok(percent)) if (0.0..100.0).contains(&percent) => Ok(Self { percent }),
             _ => Err("expected a percentage below 100 with its sign, such as 5%"),
         }
-    }
-}
-
-impl fmt::Display for Tolerance {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}%", self.percent)
     }
 }

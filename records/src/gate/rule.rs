@@ -21,6 +21,14 @@ pub struct Rule {
     pub(super) scope: Scope,
     /// Whether it is no miss when no run is in its scope.
     pub(super) optional: bool,
+    pub(super) origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    Flag,
+    File,
+    MinBwVariable,
 }
 
 /// What is left out holds for everything.
@@ -46,14 +54,30 @@ impl Scope {
             && self.op.is_none_or(|op| Some(op) == case.op)
     }
 
-    /// The error names what the run would have to state for an answer.
-    fn covers_setup(&self, setup: &Setup) -> Result<bool, &'static str> {
+    /// Whether this scope, which fits a run, is as particular as `other` about why that does not.
+    pub fn takes_the_place_of(&self, other: &Self, setup: &Setup) -> bool {
+        let (own, others) = (self.answers(setup), other.answers(setup));
+        let mut unmet = own.iter().zip(others).filter(|(_, other)| other.1 == Some(Some(false)));
+        if other.covers_setup(setup) == Ok(false) {
+            return unmet.any(|(own, _)| own.1.is_some());
+        }
+        self.collective.is_some() || self.datatype.is_some() || self.op.is_some()
+    }
+
+    /// For each fact of a set-up: nothing if it is not asked for, and else whether it is as asked,
+    /// if the run states it.
+    fn answers(&self, setup: &Setup) -> [(&'static str, Option<Option<bool>>); 3] {
         let device = |wanted| setup.device.as_ref().map(|device| has_words(device, wanted));
-        let answers = [
+        [
             ("rank count", self.ranks.map(|wanted| setup.ranks.map(|ranks| ranks == wanted))),
             ("node count", self.nodes.map(|wanted| setup.nodes.map(|nodes| nodes == wanted))),
             ("device", self.device.as_deref().map(device)),
-        ];
+        ]
+    }
+
+    /// The error names what the run would have to state for an answer.
+    fn covers_setup(&self, setup: &Setup) -> Result<bool, &'static str> {
+        let answers = self.answers(setup);
         if answers.iter().any(|(_, answer)| *answer == Some(Some(false))) {
             return Ok(false);
         }
@@ -86,7 +110,14 @@ impl Rule {
         let (limit, sizes) = text.split_once('@').map_or((text, None), |(a, b)| (a, Some(b)));
         let limit = read(limit)?;
         let sizes = sizes.map(str::parse).transpose()?;
-        Ok(Self { limit, sizes, scope: Scope::default(), optional: false })
+        Ok(Self { limit, sizes, scope: Scope::default(), optional: false, origin: Origin::Flag })
+    }
+
+    /// For `NCCL_TESTS_MIN_BW`. As in nccl-tests, 90% of it is enough.
+    pub fn of_min_bw_variable(gb_s: f64) -> Self {
+        let limit = Limit::MinBusbw { gb_s: gb_s * 9.0 / 10.0 };
+        let origin = Origin::MinBwVariable;
+        Self { limit, sizes: None, scope: Scope::default(), optional: false, origin }
     }
 
     /// Judges one collective of a run, unless that is outside the rule's scope.
@@ -104,14 +135,34 @@ impl Rule {
             return None;
         }
         rows.retain(|(row, _)| self.scope.placement.is_none_or(|only| only == row.placement));
-        Some(match (self.scope.covers_setup(setup), self.sizes) {
-            (Ok(false), _) => return None,
-            (Err(what), _) => self.missed(format!("the run does not state its {what}")),
-            (Ok(true), _) if rows.is_empty() => {
-                self.missed(format!("no row of {collective} matches"))
-            }
-            (Ok(true), None) => self.judge_average(collective, &rows),
-            (Ok(true), Some(sizes)) => self.judge_rows(collective, sizes, setup.ranks, &rows),
+        match self.scope.covers_setup(setup) {
+            Ok(true) => {}
+            Ok(false) => return None,
+            Err(what) => return Some(self.missed(format!("the run does not state its {what}"))),
+        }
+        if let Some(why) = self.lack_of_evidence(setup) {
+            return Some(self.missed(why));
+        }
+        Some(match self.sizes {
+            _ if rows.is_empty() => self.missed(format!("no row of {collective} matches")),
+            None => self.judge_average(collective, &rows),
+            Some(sizes) => self.judge_rows(collective, sizes, setup.ranks, &rows),
+        })
+    }
+
+    /// Why no result of such a run could show that the rule is met.
+    fn lack_of_evidence(&self, setup: &Setup) -> Option<String> {
+        if setup.ranks == Some(1) && self.scope.ranks.is_none() {
+            let why = "a communicator of one rank does not measure the interconnect; \
+                       start more ranks, or write a rule with ranks = 1";
+            return Some(why.into());
+        }
+        let dropped = setup.dropped_from?;
+        let is_concerned = self.sizes.is_none_or(|sizes| sizes.reach(dropped));
+        is_concerned.then(|| {
+            format!(
+                "sizes from {dropped} up were dropped for lack of memory; free some, or lower -e"
+            )
         })
     }
 
@@ -205,6 +256,9 @@ impl fmt::Display for Rule {
         match self.sizes {
             Some(sizes) => write!(f, "{} {sizes}", self.limit)?,
             None => write!(f, "average {}", self.limit)?,
+        }
+        if self.origin == Origin::MinBwVariable {
+            write!(f, " (90% of NCCL_TESTS_MIN_BW)")?;
         }
         let scope = &self.scope;
         let parts = [

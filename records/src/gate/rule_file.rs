@@ -10,7 +10,7 @@ use toml::{Spanned, Value};
 use verifiable::{DataType, Op};
 
 use super::quantity::Limit;
-use super::rule::{Rule, Scope};
+use super::rule::{Origin, Rule, Scope};
 use crate::formats;
 use crate::record::Placement;
 
@@ -75,7 +75,13 @@ impl Entry {
         ensure!(limits != [None, None], "it has no limit; add min_busbw or max_latency");
         let sizes = quantity("size", &self.size, str::parse)?;
         let scope = self.scope()?;
-        let rule = |limit| Rule { limit, sizes, scope: scope.clone(), optional: self.optional };
+        let rule = |limit| Rule {
+            limit,
+            sizes,
+            scope: scope.clone(),
+            optional: self.optional,
+            origin: Origin::File,
+        };
         Ok(limits.into_iter().flatten().map(rule).collect())
     }
 

@@ -26,12 +26,30 @@ impl Sizes {
             || case.size.0 > 0 && *requests.start() <= high && low <= *requests.end()
     }
 
+    /// Whether it takes in `size` or anything larger.
+    pub fn reach(self, size: Bytes) -> bool {
+        self.high.is_none_or(|high| high >= size)
+    }
+
     /// An end of the range that a sweep of these cases stops short of.
     pub fn end_beyond(self, cases: &[&Case], ranks: Option<u32>) -> Option<Bytes> {
         let reaches_up =
             |high: &Bytes| cases.iter().any(|case| *requests_behind(case, ranks).end() >= high.0);
         let reaches_down = |low: &Bytes| cases.iter().any(|case| case.size <= *low);
         self.high.filter(|high| !reaches_up(high)).or(self.low.filter(|low| !reaches_down(low)))
+    }
+}
+
+impl Case {
+    /// Whether a sweep could have shown this row for that size.
+    pub(crate) fn may_answer(&self, requested: Bytes, ranks: Option<u32>) -> bool {
+        let is_rounded_to_nothing_or_fixed = self.count == 0 && self.size <= requested;
+        is_rounded_to_nothing_or_fixed || requests_behind(self, ranks).contains(&requested.0)
+    }
+
+    /// The largest size that a sweep rounds down to this row, unless the row tells nothing of that.
+    pub(crate) fn largest_request(&self, ranks: Option<u32>) -> Option<Bytes> {
+        (self.count > 0).then(|| Bytes(*requests_behind(self, ranks).end()))
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::quantity::Tolerance;
 use super::rule::Rule;
+use crate::formats::files_of;
 
 #[derive(Clone, Debug, Default)]
 pub struct GateSpec {
@@ -17,8 +18,9 @@ pub struct GateSpec {
 }
 
 impl GateSpec {
-    pub fn inputs(&self) -> Vec<&Path> {
-        self.baselines.iter().chain(&self.rule_files).map(PathBuf::as_path).collect()
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let baselines = self.baselines.iter().flat_map(|path| files_of(path));
+        baselines.chain(self.rule_files.iter().cloned()).collect()
     }
 
     pub fn outputs(&self) -> Vec<&Path> {
@@ -26,6 +28,9 @@ impl GateSpec {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rules.is_empty() && self.inputs().is_empty() && self.outputs().is_empty()
+        self.rules.is_empty()
+            && self.baselines.is_empty()
+            && self.rule_files.is_empty()
+            && self.outputs().is_empty()
     }
 }

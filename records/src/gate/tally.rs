@@ -103,6 +103,7 @@ impl CaseStats {
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
     pub rows: BTreeMap<PlacedCase, CaseStats>,
+    pub has_group_times: bool,
 }
 
 impl Tally {
@@ -112,8 +113,17 @@ impl Tally {
         tally
     }
 
+    pub fn mean_time_us(&self, row: &PlacedCase) -> Option<f64> {
+        self.rows.get(row)?.time_us.mean()
+    }
+
+    pub fn has_checked_data(&self) -> bool {
+        self.rows.values().any(|stats| stats.wrong.is_some())
+    }
+
     pub fn extend(&mut self, records: &[Record]) {
         for record in records {
+            self.has_group_times |= !record.group_times_us.is_empty();
             let stats = CaseStats::of(record);
             let entry = self.rows.entry(PlacedCase::of(record));
             entry.and_modify(|old| *old = old.merged(stats)).or_insert(stats);

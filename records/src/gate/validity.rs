@@ -23,6 +23,7 @@ pub fn completeness(tally: &Tally, end: End) -> GateFinding {
         }
         End::BelowMinBw => "its average is marked FAILED, for missing NCCL_TESTS_MIN_BW".into(),
         End::RankDied => format!("the launcher says that a rank died after {rows}"),
+        End::LostRows => format!("the file has lost rows, and {rows} remain; judge the original"),
         End::Interleaved => "two or more jobs wrote one stream; give each a file of its own".into(),
     };
     GateFinding::new(Outcome::Missed, "complete run", found)
@@ -70,20 +71,20 @@ pub fn named_defects(runs: &[Run]) -> Vec<GateFinding> {
     runs.flat_map(|(run, name)| defects(run).into_iter().map(move |it| it.of_run(&name))).collect()
 }
 
-/// What differs between two set-ups that a reader would take to be alike.
-pub fn differences(old: &Setup, new: &Setup) -> Vec<String> {
-    let facts = |setup: &Setup| {
-        let count = |count: Option<u32>| count.map(|count| count.to_string());
-        [
-            ("backend", setup.backend.clone()),
-            ("device", setup.device.clone()),
-            ("node count", count(setup.nodes)),
-            ("group count", count(setup.groups)),
-        ]
-    };
-    let changed = facts(old).into_iter().zip(facts(new)).filter_map(|((what, old), (_, new))| {
-        let (old, new) = (old?, new?);
-        (old != new).then(|| format!("the {what} was {old} and is {new}"))
-    });
-    changed.collect()
+/// What a reader of the verdict should know of a run, though it fails nothing.
+pub fn notes(setup: &Setup, tally: &Tally, judges_speed: bool) -> Vec<GateFinding> {
+    let mut notes = Vec::new();
+    if setup.ranks == Some(1) {
+        notes.push("with one rank no data crosses a link, so busbw is 0 or only a copy's".into());
+    }
+    if let Some(size) = setup.dropped_from {
+        notes.push(format!("sizes from {size} up were dropped for lack of memory"));
+    }
+    if judges_speed && setup.shared_device == Some(true) {
+        notes.push("ranks shared a GPU, so these results do not measure the interconnect".into());
+    }
+    if judges_speed && setup.groups > Some(1) && !tally.has_group_times {
+        notes.push("this file has only the average of its groups; busbw's CSV has each one".into());
+    }
+    notes.iter().map(|note: &String| GateFinding::new(Outcome::Noted, "set-up", note)).collect()
 }

@@ -81,6 +81,9 @@ pub fn doubts(evidence: &Evidence, has_unplaced_failures: bool) -> Vec<String> {
             100.0 * loss
         ));
     }
+    if !results.setup.injected.is_empty() {
+        doubts.push(format!("faults were injected: {}", printable(&results.setup.injected)));
+    }
     doubts
 }
 
@@ -109,9 +112,6 @@ pub fn notes(evidence: &Evidence, is_sampled: bool) -> Vec<String> {
     }
     if results.setup.shared_device == Some(true) {
         notes.push("ranks share a GPU, so these results do not measure the interconnect".into());
-    }
-    if !results.setup.injected.is_empty() {
-        notes.push(format!("faults were injected: {}", printable(&results.setup.injected)));
     }
     if is_sampled && evidence.halted.is_empty() && results.end == End::Complete {
         notes

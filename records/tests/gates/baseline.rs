@@ -1,6 +1,6 @@
 use records::compare::Comparison;
 use records::gate::Tolerance;
-use records::record::{End, Run};
+use records::record::{End, Run, Setup};
 use verifiable::DataType;
 
 use crate::desk::{Answer, Desk};
@@ -17,7 +17,7 @@ fn a_case_may_lose_the_tolerance_and_no_more() {
     against(&[healthy()], &with(0.95), "").is(0, "at worst -5.00%");
     against(&[healthy()], &with(0.949), "")
         .is(4, "-5.10%, 21.07 us against 20.00 us (all_reduce 8B");
-    against(&[healthy()], &with(0.91), "--tolerance 10%").is(0, "at most 10% slower");
+    against(&[healthy()], &with(0.91), "--tolerance 10%").is(0, "at least 90% of");
     against(&[healthy()], &[at_speed(healthy(), 2.0)], "--tolerance 0%").is(0, "+100.00%");
 }
 
@@ -65,8 +65,9 @@ fn cases_beyond_the_baseline_are_noted() {
 
 #[test]
 fn another_or_an_unknown_rank_count_misses() {
-    against(&[healthy()], &[doubling("all_reduce", 4)], "").is(4, "is 4, and the baseline's is 8");
-    against(&[healthy()], &[healthy_but(|run| run.setup.ranks = None)], "").is(4, "not stated");
+    against(&[healthy()], &[doubling("all_reduce", 4)], "").is(4, "the rank count was 8 and is 4");
+    against(&[healthy()], &[healthy_but(|run| run.setup.ranks = None)], "")
+        .is(4, "does not state its rank count");
 }
 
 #[test]
@@ -110,4 +111,40 @@ fn a_comparison_misses_on_a_flawed_run_however_fast_it_is() {
         comparison.caveats()[0].sentence(),
         "made up: complete run: it is cut off after 31 cases"
     );
+}
+
+#[test]
+fn another_method_or_set_up_misses_and_other_settings_are_only_stated() {
+    let with = |change: fn(&mut Setup)| {
+        let stated = |run: &mut Run| {
+            let setup = &mut run.setup;
+            (setup.backend, setup.groups) = (Some("nccl".into()), Some(1));
+            (setup.shared_device, setup.library_version) = (Some(false), Some("NCCL 2.27".into()));
+        };
+        let mut new = healthy_but(stated);
+        change(&mut new.setup);
+        against(&[healthy_but(stated)], &[new], "")
+    };
+    with(|it| it.method = Some("n=20 m=16 z=1".into()))
+        .is(4, "-m was 1 and is 16; -z was 0 and is 1");
+    with(|it| it.backend = Some("host".into())).is(4, "the backend was nccl and is host");
+    with(|it| it.nodes = Some(2)).is(4, "the node count was 1 and is 2");
+    with(|it| it.groups = Some(2)).is(4, "the group count was 1 and is 2");
+    with(|it| it.shared_device = Some(true)).is(4, "was exclusive and is shared");
+    with(|it| it.library_version = Some("NCCL 2.28".into()))
+        .is(0, "was NCCL 2.27 and is NCCL 2.28");
+    with(|it| it.settings = Some("NCCL_ALGO=Ring".into())).is(0, "NCCL_ALGO was unset and is Ring");
+}
+
+#[test]
+fn an_unchecked_run_does_not_answer_for_a_checked_baseline() {
+    let unchecked = [healthy_but(|run| run.records.iter_mut().for_each(|it| it.wrong = None))];
+    against(&[healthy()], &unchecked, "").is(4, "the run's was not");
+    against(&unchecked, &[healthy()], "").is(0, "Gate passed");
+}
+
+#[test]
+fn a_baseline_without_a_method_gets_a_note() {
+    let old = healthy_but(|run| run.setup.method = None);
+    against(&[old], &[healthy()], "").is(0, "the baseline does not record its method");
 }

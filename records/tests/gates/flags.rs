@@ -46,8 +46,8 @@ pub fn check(runs: &[Run], flags: &str) -> Answer {
 
 /// Judges a run without a file, which could not hold an impossible value.
 pub fn live(run: &Run, spec: &GateSpec) -> Answer {
-    let mut judge = LiveJudge::prepare(spec, None, run.setup.clone(), None).unwrap();
-    run.records.iter().for_each(|record| judge.observe(record, 0));
+    let mut judge = LiveJudge::prepare(spec, None, run.setup.clone()).unwrap();
+    run.records.iter().for_each(|record| judge.observe(record, record.busbw_gb_s, 0));
     answer_of(judge.end_run(None).0)
 }
 

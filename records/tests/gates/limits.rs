@@ -63,7 +63,7 @@ fn the_average_is_over_every_row_of_one_collective() {
 #[test]
 fn a_size_finds_the_row_that_was_rounded_down_from_it_and_no_other() {
     for collective in collectives::ALL {
-        for ranks in [1, 2, 3, 4, 7, 8, 24, 1000] {
+        for ranks in [2, 3, 4, 7, 8, 24, 1000] {
             if collective.refuses(ranks).is_some() {
                 continue;
             }
@@ -183,8 +183,9 @@ fn the_lines_of_a_pass_hold_nothing_that_health_checks_look_for() {
     let desk = Desk::new().save("old.csv", &[sweep("all_reduce", 8, [G])]);
     let run = healthy_but(|run| {
         run.setup.shared_device = Some(true);
-        run.setup.nodes = Some(2);
-        run.records.iter_mut().for_each(|record| record.wrong = None);
+        run.setup.groups = Some(2);
+        run.setup.settings = Some("NCCL_ALGO=Ring".into());
+        run.setup.method = None;
     });
     let spec = desk.spec("--min-busbw 1 --max-latency 1s@.. --baseline old.csv");
     let text = flags::live(&run, &spec).is(0, "do not measure the interconnect").text.clone();

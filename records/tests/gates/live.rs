@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use records::failure::{Failure, Status};
+use records::gate::Rule;
 use records::gate::live::LiveJudge;
 use records::record::Setup;
 use records::verdict::{Outcome, decide};
@@ -11,22 +12,29 @@ use crate::flags::answer_of;
 use crate::runs::*;
 
 fn judge(flags: &str, min_bw: Option<f64>) -> LiveJudge {
-    LiveJudge::prepare(&Desk::new().spec(flags), None, Setup::default(), min_bw).unwrap()
+    let mut spec = Desk::new().spec(flags);
+    spec.rules.extend(min_bw.map(Rule::of_min_bw_variable));
+    LiveJudge::prepare(&spec, None, Setup::default()).unwrap()
 }
 
 /// Gives both placements of one row this busbw, and each this many failed checks.
 fn observe(judge: &mut LiveJudge, busbw: f64, failed_checks: u64) {
-    for mut record in sweep("all_reduce", 8, [G]).records {
+    observe_of("all_reduce", judge, busbw, failed_checks);
+}
+
+fn observe_of(collective: &str, judge: &mut LiveJudge, busbw: f64, failed_checks: u64) {
+    for mut record in sweep(collective, 8, [G]).records {
         record.busbw_gb_s = busbw;
-        judge.observe(&record, failed_checks);
+        record.wrong = Some(failed_checks);
+        judge.observe(&record, busbw, failed_checks);
     }
 }
 
 #[test]
 fn the_gravest_outcome_decides_in_any_order() {
     let gravest_first = [
-        (Outcome::CutShort(Status::Signal(2)), 130),
         (Outcome::WrongData, 3),
+        (Outcome::CutShort(Status::Signal(2)), 130),
         (Outcome::Hung, 5),
         (Outcome::Error, 1),
         (Outcome::Missed, 4),
@@ -53,7 +61,7 @@ fn a_pass_is_announced_only_where_a_gate_was_asked_for() {
     for (flags, lines) in [("", 0), ("--min-busbw 1", 4)] {
         let mut judge = judge(flags, None);
         observe(&mut judge, 100.0, 0);
-        assert_eq!(judge.end_table().is_fast_enough(), None);
+        assert_eq!(judge.end_table("all_reduce").is_fast_enough, None);
         let (verdict, _) = judge.end_run(None);
         assert!(verdict.failure.is_none());
         assert_eq!(verdict.pass_lines.len(), lines);
@@ -62,12 +70,13 @@ fn a_pass_is_announced_only_where_a_gate_was_asked_for() {
 
 #[test]
 fn nccl_tests_min_bw_allows_nine_tenths() {
-    for (busbw, code, words) in [(90.0, 0, ""), (89.9, 4, "average of 89.90 GB/s is under 90%")] {
+    for (busbw, code, words) in
+        [(90.0, 0, ""), (89.9, 4, "at least 90 GB/s (90% of NCCL_TESTS_MIN_BW): 89.90 GB/s")]
+    {
         let mut judge = judge("", Some(100.0));
         observe(&mut judge, busbw, 0);
-        assert_eq!(judge.end_table().is_fast_enough(), Some(code == 0));
-        let answer = answer_of(judge.end_run(None).0);
-        assert!(!answer.is(code, words).text.contains("Passed"));
+        assert_eq!(judge.end_table("all_reduce").is_fast_enough, Some(code == 0));
+        answer_of(judge.end_run(None).0).is(code, words);
     }
 }
 
@@ -75,32 +84,34 @@ fn nccl_tests_min_bw_allows_nine_tenths() {
 fn one_table_does_not_cover_for_the_average_of_another() {
     for rates in [50.0, 400.0].into_iter().permutations(2) {
         let mut judge = judge("", Some(100.0));
-        for busbw in rates {
-            observe(&mut judge, busbw, 0);
-            assert_eq!(judge.end_table().average_busbw(), busbw);
+        for (collective, busbw) in ["all_reduce", "reduce"].into_iter().zip(rates) {
+            observe_of(collective, &mut judge, busbw, 0);
+            let table = judge.end_table(collective);
+            assert_eq!((table.average_busbw(), table.is_fast_enough), (busbw, Some(busbw > 90.0)));
         }
         let (verdict, _) = judge.end_run(None);
         assert_eq!(verdict.totals.average_busbw(), 225.0);
-        answer_of(verdict).is(4, "the average of 50.00 GB/s");
+        answer_of(verdict).is(4, "NCCL_TESTS_MIN_BW): 50.00 GB/s");
     }
 }
 
 #[test]
-fn a_failed_check_comes_before_a_miss_and_after_what_cut_the_run_short() {
+fn a_failed_check_comes_before_a_miss_and_before_what_cut_the_run_short() {
     let ended_by = |cut_short| {
         let mut judge = judge("--min-busbw 999", None);
         observe(&mut judge, 100.0, 3);
         answer_of(judge.end_run(cut_short).0)
     };
     ended_by(None).is(3, "6 checks failed");
-    ended_by(Some(Failure::new(Status::TimedOut, "rank 3 hangs"))).is(5, "rank 3 hangs");
+    ended_by(Some(Failure::new(Status::TimedOut, "rank 3 hangs")))
+        .is(3, "6 checks failed, and then: rank 3 hangs");
 }
 
 #[test]
 fn the_junit_file_of_a_run_that_was_cut_short_has_a_failure() {
     let desk = Desk::new();
     let mut judge =
-        LiveJudge::prepare(&desk.spec("--junit j.xml"), None, Setup::default(), None).unwrap();
+        LiveJudge::prepare(&desk.spec("--junit j.xml"), None, Setup::default()).unwrap();
     observe(&mut judge, 100.0, 0);
     judge.end_run(Some(Failure::new(Status::TimedOut, "rank 3 hangs"))).1.unwrap();
     assert!(

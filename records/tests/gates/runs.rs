@@ -17,30 +17,29 @@ pub fn sweep(collective: &str, ranks: u32, sizes: impl IntoIterator<Item = u64>)
         let shape = collective.shape(&problem);
         let time_us = 20.0 + shape.size() as f64 / 250e3;
         let algbw_gb_s = shape.size() as f64 / time_us / 1e3;
+        let case = Case {
+            collective: collective.name().into(),
+            datatype: DataType::Float,
+            op: collective.reduces().then_some(Op::Sum).or(collective.shown_op()),
+            root: collective.has_root().then_some(0),
+            size: Bytes::from(shape.size()),
+            count: shape.counted as u64 / 4,
+        };
         Placement::BOTH.map(|placement| Record {
-            case: Case {
-                collective: collective.name().into(),
-                datatype: DataType::Float,
-                op: collective.reduces().then_some(Op::Sum).or(collective.shown_op()),
-                root: collective.has_root().then_some(0),
-                size: Bytes::from(shape.size()),
-                count: shape.counted as u64 / 4,
-            },
-            placement,
             time_us: Some(time_us),
-            cpu_time_us: None,
             algbw_gb_s,
             busbw_gb_s: algbw_gb_s * collective.bus_factor(ranks),
             wrong: (placement == Placement::OutOfPlace || collective.checks_in_place())
                 .then_some(0),
-            measured_at: None,
-            rank_times_us: Vec::new(),
+            ..Record::new(case.clone(), placement)
         })
     });
     let setup = Setup {
         ranks: Some(ranks),
         nodes: Some(1),
         device: Some("NVIDIA H200".into()),
+        method: Some("n=20 m=1 z=0".into()),
+        settings: Some("none".into()),
         ..Setup::default()
     };
     Run { source: "made up".into(), setup, records: records.collect(), end: End::Complete }

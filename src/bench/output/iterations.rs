@@ -1,19 +1,20 @@
 //! The statistics of `-I`, as nccl-tests defines them.
 
+use records::record::IterationStats;
 use serde::Serialize;
 
 /// The field names are those of the JSON file.
 #[derive(Serialize)]
 pub struct Iterations<'a> {
     skipped_iterations: usize,
-    pub min_us: f64,
-    pub max_us: f64,
+    min_us: f64,
+    max_us: f64,
     avg_us: f64,
     p50_us: f64,
     p95_us: f64,
-    pub p99_us: f64,
+    p99_us: f64,
     stdev_us: f64,
-    pub cv_pct: f64,
+    cv_pct: f64,
     times_us: Vec<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     per_process_max_times_us: Option<&'a [Vec<f64>]>,
@@ -44,6 +45,11 @@ impl<'a> Iterations<'a> {
             times_us: times,
             per_process_max_times_us: (processes.len() > 1).then_some(processes),
         })
+    }
+
+    pub fn stats(&self) -> IterationStats {
+        let Self { min_us, max_us, p99_us, cv_pct, .. } = *self;
+        IterationStats { min_us, max_us, p99_us, cv_pct }
     }
 }
 

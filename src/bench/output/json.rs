@@ -8,14 +8,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use jiff::Timestamp;
-use records::failure::Failure;
 use records::formats::destination::{cannot_write, create_keeping_old};
+use records::gate::live::LiveVerdict;
 use records::tuning::tuning_variables;
 use serde_json::{Value, json};
 
 use super::iterations::Iterations;
 use super::numbers::timestamp;
-use super::{Heading, Sink, TableRow, Totals};
+use super::{Heading, Sink, TableRow};
 use crate::job::Selection;
 use crate::measure::Blocking;
 
@@ -58,6 +58,10 @@ impl Json {
             ("BUSBW_LIBRARY", library.to_string()),
             ("BUSBW_RUN_ID", setup.run_id.clone()),
             ("BUSBW_INJECTED", setup.injected.clone()),
+            ("BUSBW_METHOD", setup.method.clone().unwrap_or_default()),
+            ("BUSBW_SETTINGS", setup.settings.clone().unwrap_or_default()),
+            ("BUSBW_LABEL", setup.label.clone().unwrap_or_default()),
+            ("BUSBW_DROPPED_FROM", setup.dropped_from.iter().map(|size| size.0).join("")),
         ];
         let own = own
             .into_iter()
@@ -141,14 +145,15 @@ impl Sink for Json {
         self.write(&format!("{comma}\n    {result}"))
     }
 
-    fn end(&mut self, totals: &Totals, failure: Option<&Failure>) -> Result<()> {
+    fn end(&mut self, verdict: &LiveVerdict) -> Result<()> {
+        let LiveVerdict { totals, failure, .. } = verdict;
         let closing = json!({
             "out_of_bounds": { "count": totals.failed_checks, "okay": totals.is_data_right().to_string() },
             "average_bus_bandwidth": {
                 "bandwidth": totals.average_busbw(),
-                "okay": totals.is_fast_enough().map_or("unchecked".into(), |okay| okay.to_string()),
+                "okay": totals.is_fast_enough.map_or("unchecked".into(), |okay| okay.to_string()),
             },
-            "errors": [failure.map_or(String::new(), |failure| format!("{}: {}", failure.kind(), failure.headline()))],
+            "errors": [failure.as_ref().map_or(String::new(), |failure| format!("{}: {}", failure.kind(), failure.headline()))],
             "end_time": timestamp(Timestamp::now()),
         });
         self.write(&format!("\n  ],{}\n}}\n", members(&closing)))

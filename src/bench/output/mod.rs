@@ -1,6 +1,7 @@
 //! What a benchmark writes while it runs. Each format is one [`Sink`].
 
 mod csv;
+mod groups;
 mod iterations;
 mod json;
 mod numbers;
@@ -16,12 +17,13 @@ use backend::Library;
 use collectives::Collective;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
-use records::failure::{Failure, explain};
+use records::failure::explain;
 use records::gate::live::{LiveVerdict, Totals};
 use records::record::{Record, Setup};
 use records::text::print;
 use records::units::Bytes;
 
+pub use self::iterations::Iterations;
 use super::memory::MemoryUse;
 use crate::job::{Config, RankMap, Session};
 
@@ -34,10 +36,12 @@ pub struct Heading {
 }
 
 impl Heading {
-    pub fn of(session: &Session) -> Self {
+    /// `max` is the largest size that fits in memory.
+    pub fn of(session: &Session, max: Bytes) -> Self {
+        let dropped_from = session.config.sweep.planned_sizes().first_above(max);
         Self {
             config: session.config.clone(),
-            setup: session.setup(),
+            setup: Setup { dropped_from, ..session.setup() },
             library: session.backend.library(),
             rank_map: session.rank_map.clone(),
         }
@@ -52,7 +56,10 @@ pub struct TableRow {
 
 /// One placement's half of a row.
 pub struct PlacementResult {
+    /// As nccl-tests shows it, with split groups averaged.
     pub record: Record,
+    /// With the times of split groups, and the speed of the slowest.
+    pub of_groups: Option<Record>,
     /// The threads whose check failed.
     pub failed_checks: u64,
     /// Of wrong data. Its first line stands alone.
@@ -61,6 +68,12 @@ pub struct PlacementResult {
     pub iterations_of_processes: Vec<Vec<f64>>,
     /// Under `--per-rank`.
     pub lateness_us: Vec<f64>,
+}
+
+impl PlacementResult {
+    pub fn judged(&self) -> &Record {
+        self.of_groups.as_ref().unwrap_or(&self.record)
+    }
 }
 
 trait Sink: Send {
@@ -77,32 +90,52 @@ trait Sink: Send {
     }
 
     /// Ends the run, however it went.
-    fn end(&mut self, _totals: &Totals, _failure: Option<&Failure>) -> Result<()> {
+    fn end(&mut self, _verdict: &LiveVerdict) -> Result<()> {
         Ok(())
     }
 }
 
-pub struct Outputs {
+/// The CSV and the JSON. They are kept apart from what prints, so that a pipe that nobody reads
+/// does not keep them from being finished.
+pub struct Files(Vec<Box<dyn Sink>>);
+
+impl Files {
+    /// Creates them now, so that no mistake in a name costs a run.
+    pub fn create(heading: &Arc<Heading>) -> Result<Self> {
+        let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+        if let Some(path) = &heading.config.output.csv {
+            sinks.push(Box::new(csv::Csv::create(path, heading.clone())?));
+        }
+        if let Some(path) = &heading.config.output.json {
+            sinks.push(Box::new(json::Json::create(path, heading.clone())?));
+        }
+        Ok(Self(sinks))
+    }
+
+    pub fn row(&mut self, row: &TableRow) -> Result<()> {
+        self.0.iter_mut().try_for_each(|sink| sink.row(row))
+    }
+
+    /// One file that cannot be finished must not spoil the others.
+    pub fn end(mut self, verdict: &LiveVerdict) -> Result<()> {
+        self.0.iter_mut().map(|sink| sink.end(verdict)).collect_vec().into_iter().collect()
+    }
+}
+
+pub struct Printers {
     sinks: Vec<Box<dyn Sink>>,
     progress: ProgressBar,
     /// Lines that wait for the first table, since nothing may precede its first line.
     early_notes: Option<String>,
 }
 
-impl Outputs {
-    /// Creates every file now, so that no mistake in a name costs a run.
-    pub fn open(heading: &Arc<Heading>) -> Result<Self> {
+impl Printers {
+    pub fn new(heading: &Arc<Heading>) -> Self {
         let config = &heading.config;
-        let files = &config.output;
-        // Files come first, so that they hold every row that the table shows.
-        let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
-        if let Some(path) = &files.csv {
-            sinks.push(Box::new(csv::Csv::create(path, heading.clone())?));
+        let mut sinks: Vec<Box<dyn Sink>> = vec![Box::new(table::Table::new(heading.clone()))];
+        if heading.setup.groups > Some(1) {
+            sinks.push(Box::new(groups::GroupSummary::new(heading.rank_map.clone())));
         }
-        if let Some(path) = &files.json {
-            sinks.push(Box::new(json::Json::create(path, heading.clone())?));
-        }
-        sinks.push(Box::new(table::Table::new(heading.clone())));
         if config.variables.traffic_summary {
             sinks.push(Box::new(traffic::TrafficSummary(heading.clone())));
         }
@@ -112,7 +145,7 @@ impl Outputs {
         if config.method.per_rank {
             sinks.push(Box::new(stragglers::Stragglers::new(heading.rank_map.clone())));
         }
-        Ok(Self { sinks, progress: ProgressBar::hidden(), early_notes: Some(String::new()) })
+        Self { sinks, progress: ProgressBar::hidden(), early_notes: Some(String::new()) }
     }
 
     /// `rows` is how many to expect, unless the run goes on until it is stopped.
@@ -168,11 +201,9 @@ impl Outputs {
         print("#\n\n")
     }
 
-    /// Finishes every file.
-    pub fn end(self, verdict: &LiveVerdict) -> Result<()> {
+    pub fn end(mut self, verdict: &LiveVerdict) -> Result<()> {
         self.progress.finish_and_clear();
-        // One file that cannot be finished must not spoil the others.
-        let end = |mut sink: Box<dyn Sink>| sink.end(&verdict.totals, verdict.failure.as_ref());
-        self.sinks.into_iter().map(end).collect_vec().into_iter().collect()
+        self.sinks.iter_mut().try_for_each(|sink| sink.end(verdict))?;
+        print(&verdict.pass_lines.iter().map(|line| format!("# {line}\n")).join(""))
     }
 }

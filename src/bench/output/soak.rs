@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use hdrhistogram::Histogram;
-use records::failure::Failure;
+use records::gate::live::LiveVerdict;
 use records::record::{Case, Placement};
 
 use super::{Sink, TableRow, Totals, print};
@@ -124,7 +124,7 @@ impl Sink for Soak {
     }
 
     /// Hours of results are worth having after a hang too.
-    fn end(&mut self, _: &Totals, _: Option<&Failure>) -> Result<()> {
+    fn end(&mut self, _: &LiveVerdict) -> Result<()> {
         self.summarise()
     }
 }

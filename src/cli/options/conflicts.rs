@@ -4,6 +4,7 @@ use anyhow::Result;
 use backend::{MemoryType, Registration};
 
 use super::{Given, Options};
+use crate::cli::earlier_outputs::has_suffix;
 use crate::job::{BackendKind, Selection, Variables, refuse_if};
 use crate::measure::Blocking;
 
@@ -139,8 +140,7 @@ impl Options {
 
     fn check_files(&self) -> Result<()> {
         if let Some(json) = &self.output.json {
-            let is_json =
-                json.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("json"));
+            let is_json = has_suffix(json, &["json"]);
             refuse_if!(!is_json, "-J {} must end in .json; for CSV, use --csv", json.display());
         }
         Ok(())

@@ -183,9 +183,12 @@ pub struct HealthFlags {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
-    /// Write each result to a CSV file, at full precision
+    /// Write each result to a CSV file, at full precision. - is standard output, and sends the table to standard error
     #[arg(long, value_name = "FILE")]
     pub csv: Option<PathBuf>,
+    /// Your own name for the run, which its results keep
+    #[arg(long, value_name = "TEXT", value_parser = values::label)]
+    pub label: Option<String>,
     /// Write nccl-tests' JSON
     #[arg(short = 'J', long = "output_file", value_name = "FILE.json")]
     pub json: Option<PathBuf>,

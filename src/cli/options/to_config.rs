@@ -7,12 +7,14 @@ use anyhow::Result;
 use backend::{CommOptions, GpuSpec, Implementation};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Args, Command};
-use collectives::{Placement, Traffic};
+use collectives::Placement;
 use control::watchdog::Timeouts;
 use itertools::Itertools;
+use records::gate::Rule;
 use verifiable::DataType;
 
 use super::{Options, values};
+use crate::job::evidence::traffic_in_words;
 use crate::job::{
     Config, ConfigFingerprint, OutputConfig, RankLayout, Selection, Sweep, Variables,
 };
@@ -24,6 +26,9 @@ const FOR_A_CASE: &str = "--backend -t -g -p -n -m -w -c -z -G -I -u -y -R -x -D
 /// With those, the flags that must be the same in every process.
 const FOR_THE_JOB: &str = "-b -e -i -f -d -o -r -N --duration -a -M --per-rank --share-device -T \
     --setup-timeout --seed --inject";
+
+/// Only rank 0 judges, so a gate that only another process has would be lost.
+const GATES: &str = "--min-busbw --max-latency --baseline --tolerance --gate";
 
 /// A benchmark's flags as the user wrote them, each known by its letter if it has one.
 pub struct Given<'a>(pub &'a ArgMatches);
@@ -77,11 +82,11 @@ impl Given<'_> {
                 .add(name, if values.is_empty() { "unset".into() } else { values.join(",") });
         }
         fingerprint.add("NCCL_TESTS_SPLIT", format!("{:?}", variables.split));
-        let traffic = match &variables.traffic {
-            Traffic::Spread(spread) => format!("spread {spread}"),
-            Traffic::Matrix(matrix) => format!("a matrix with digest {:x}", system::digest(matrix)),
-        };
-        fingerprint.add("alltoallv's traffic", traffic);
+        fingerprint.add("alltoallv's traffic", traffic_in_words(&variables.traffic));
+        for name in GATES.split_whitespace() {
+            fingerprint.add_for_root(name, self.has(name).then(|| self.values(name).join(" ")));
+        }
+        fingerprint.add_for_root("NCCL_TESTS_MIN_BW", variables.min_busbw.map(|it| it.to_string()));
         fingerprint
     }
 }
@@ -92,6 +97,8 @@ impl Options {
         self.refuse_conflicts(&selection, &variables, given)?;
         let (comm, timeouts) = (self.comm_options(&selection), self.timeouts());
         let Self { sweep, ranks, method, gpu, health, output, gate, rccl } = self;
+        let mut gate = gate.spec();
+        gate.rules.extend(variables.min_busbw.filter(|&it| it > 0.0).map(Rule::of_min_bw_variable));
         let config = Config {
             fingerprint: given.fingerprint(&selection, &variables),
             flags_for_a_case: given.flags_for_a_case(),
@@ -145,13 +152,14 @@ impl Options {
                 csv: output.csv,
                 json: output.json,
                 exclude_file: None,
+                label: output.label,
                 cpu_time: output.cpu_time,
                 timestamps: output.timestamps,
                 memory: gpu.memory_report,
             },
             seed: health.seed,
             injections: health.inject,
-            gate: gate.spec(),
+            gate,
             comm,
             timeouts,
             selection,

@@ -90,6 +90,13 @@ pub fn count_or_truth(range: RangeInclusive<u32>) -> impl Fn(&str) -> Result<u32
     }
 }
 
+/// It stands on one line of the log, and on every line of the CSV.
+pub fn label(text: &str) -> Result<String, &'static str> {
+    let is_fit =
+        (1..=200).contains(&text.trim().chars().count()) && !text.contains(char::is_control);
+    is_fit.then(|| text.trim().into()).ok_or("expected one line of 1 to 200 characters")
+}
+
 pub fn switch(text: &str) -> Result<bool, String> {
     count_or_truth(0..=1)(text).map(|value| value == 1)
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use records::gate::tally::{CaseStats, Tally};
 use records::record::{Case, End, Placement, Run};
+use records::setup::variant_names;
 use records::text::counted;
 use records::units::Bytes;
 
@@ -18,13 +19,14 @@ pub struct Series {
 }
 
 /// Everything that must be alike for records to be repeats. What is unknown is empty.
-type Facets = [String; 13];
+type Facets = [String; 14];
 const FILE: usize = 0;
 const COLLECTIVE: usize = 1;
 const INJECTED: usize = 11;
-const HOST: usize = 12;
+const VARIANT: usize = 12;
+const HOST: usize = 13;
 
-fn facets(file: &str, run: &Run, case: &Case, merge: bool) -> Facets {
+fn facets(file: &str, run: &Run, variant: &str, case: &Case, merge: bool) -> Facets {
     let setup = &run.setup;
     let count = |count: Option<u32>, noun| count.map(|count| counted(count as usize, noun));
     [
@@ -40,6 +42,7 @@ fn facets(file: &str, run: &Run, case: &Case, merge: bool) -> Facets {
         setup.backend.as_ref().filter(|it| *it != "nccl").map(|it| format!("{it} backend")),
         setup.library_version.clone(),
         (!setup.injected.is_empty()).then(|| format!("injected {}", setup.injected)),
+        Some(variant.into()),
         if merge { None } else { setup.first_host.clone() },
     ]
     .map(Option::unwrap_or_default)
@@ -51,11 +54,12 @@ impl Series {
         let folder = shared_folder(runs);
         let mut all = Vec::<Self>::new();
         let mut places = HashMap::new();
-        for run in runs {
+        let variants = variant_names(&runs.iter().map(|run| &run.setup).collect_vec());
+        for (run, variant) in runs.iter().zip(&variants) {
             let source = Path::new(&run.source);
             let file = source.strip_prefix(&folder).unwrap_or(source).to_string_lossy();
             for records in run.records.chunk_by(|a, b| a.case.sweep() == b.case.sweep()) {
-                let facets = facets(&file, run, &records[0].case, merge);
+                let facets = facets(&file, run, variant, &records[0].case, merge);
                 let place = *places.entry(facets.clone()).or_insert(all.len());
                 if place == all.len() {
                     all.push(Self { facets, tally: Tally::default(), warnings: BTreeSet::new() });
@@ -63,6 +67,7 @@ impl Series {
                 let warnings = [
                     ("wrong data", records.iter().any(|record| record.wrong > Some(0))),
                     ("incomplete", run.end != End::Complete),
+                    ("sizes dropped", run.setup.dropped_from.is_some()),
                     ("ranks share a GPU", run.setup.shared_device == Some(true)),
                 ];
                 all[place].tally.extend(records);
@@ -122,7 +127,7 @@ impl Names {
             }
             if warnings.is_empty() { label } else { format!("{label} ({})", warnings.join(", ")) }
         });
-        shared.retain(|facet| ![FILE, COLLECTIVE, HOST].contains(facet));
+        shared.retain(|facet| ![FILE, COLLECTIVE, VARIANT, HOST].contains(facet));
         let words = all.first().into_iter().flat_map(|first| {
             first.warnings.iter().copied().filter(is_general).chain(pick(first, &shared))
         });

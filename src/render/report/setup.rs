@@ -6,7 +6,7 @@ use super::{Section, table};
 
 type Fact = (&'static str, fn(&Run) -> Option<String>);
 
-const FACTS: [Fact; 12] = [
+const FACTS: [Fact; 16] = [
     ("Collective", |run| {
         Some(run.records.iter().map(|it| &it.case.collective).unique().join(", "))
     }),
@@ -17,6 +17,10 @@ const FACTS: [Fact; 12] = [
     ("Ranks share a GPU", |run| run.setup.shared_device?.then(|| "yes".into())),
     ("Backend", |run| run.setup.backend.clone()),
     ("Library", |run| run.setup.library_version.clone()),
+    ("Label", |run| run.setup.label.clone()),
+    ("Method", |run| run.setup.method.clone()),
+    ("Settings", |run| run.setup.settings.clone()),
+    ("Dropped for lack of memory", |run| Some(format!("from {} up", run.setup.dropped_from?))),
     ("First host", |run| run.setup.first_host.clone()),
     ("Started", |run| Some(run.records.first()?.measured_at?.strftime("%F %R UTC").to_string())),
     ("Injected", |run| Some(run.setup.injected.clone()).filter(|it| !it.is_empty())),

@@ -39,9 +39,14 @@ pub fn find_unmarked(tables: &mut Tables, words: &[&str]) -> Option<usize> {
             | ("Out", ["of", "bounds", "values", ":", ..])
             | ("Injected", ["faults:", ..])
             | ("Shared", ["device:", ..])
+            | ("Blocking", ["Enabled:", ..])
+            | ("Per-Iteration", ["Report:", ..])
+            | ("Reducing", ["maxBytes", "to", ..])
             | ("Another", ["collective", "follows"]) => true,
             ("Rank", [rank, "Group" | "Pid" | "on", ..]) => is_number(rank),
-            ("Run", ["id:", _]) => is_at(&[Stage::Parameters]),
+            ("Run", ["id:", _] | ["method:" | "settings:" | "label:", _, ..]) => {
+                is_at(&[Stage::Parameters])
+            }
             ("out-of-place", []) => is_at(&[Stage::Parameters, Stage::Devices]),
             ("Avg", ["bus", "bandwidth", ":", ..]) => is_at(&[Stage::Rows, Stage::Verdict]),
             _ => false,
@@ -73,8 +78,24 @@ pub fn read<'a>(
             table.program.get_or_insert(program);
         }),
         ["nThread" | "nThreads:", threads, ..] => {
-            tables.reach(Stage::Parameters, label)?.threads = Some(threads);
+            let table = tables.reach(Stage::Parameters, label)?;
+            table.threads = Some(threads);
+            table.parameters.line = comment;
         }
+        ["Blocking", "Enabled:", ..] => {
+            tables.amend(label, |it| it.parameters.blocking = Some(comment))
+        }
+        ["Per-Iteration", "Report:", ..] => {
+            tables.amend(label, |it| it.parameters.times_iterations = true)
+        }
+        ["Reducing", "maxBytes", "to", size, ..] => {
+            tables.amend(label, |it| it.parameters.reduced_to = size.parse().ok());
+        }
+        ["Run", "method:", ..] => tables.amend(label, |it| it.parameters.method = Some(value())),
+        ["Run", "settings:", ..] => {
+            tables.amend(label, |it| it.parameters.settings = Some(value()))
+        }
+        ["Run", "label:", ..] => tables.amend(label, |it| it.parameters.label = Some(value())),
         ["Rank", ..] => match device(comment, &words) {
             Some(first @ Device { rank: 0, .. }) => {
                 tables.reach(Stage::Devices, label)?.add_device(first);

@@ -5,6 +5,7 @@ mod interleaving;
 mod launcher;
 mod layout;
 mod message;
+mod parameters;
 mod row;
 mod table;
 mod tables;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use verifiable::DataType;
 
@@ -10,7 +11,7 @@ use super::Line;
 use super::layout::{Check, Layout};
 use super::words::{self, Cell, NOT_CHECKED};
 use crate::formats::field;
-use crate::record::{Case, Record};
+use crate::record::{Case, IterationStats, Record};
 use crate::units::Bytes;
 
 /// The size, count and type with which every row starts.
@@ -56,6 +57,7 @@ struct Half {
     algbw: f64,
     busbw: f64,
     wrong: Option<u64>,
+    iterations: Option<IterationStats>,
 }
 
 pub struct LogRow<'a> {
@@ -111,15 +113,14 @@ impl<'a> LogRow<'a> {
 
     pub fn records(&self) -> impl Iterator<Item = Record> {
         self.layout.placements.iter().zip(self.halves).map(|(&placement, half)| Record {
-            case: self.case.clone(),
-            placement,
             time_us: (!self.layout.has_cpu_time).then_some(half.time),
             cpu_time_us: self.layout.has_cpu_time.then_some(half.time),
             algbw_gb_s: half.algbw,
             busbw_gb_s: half.busbw,
             wrong: half.wrong,
             measured_at: self.measured_at,
-            rank_times_us: Vec::new(),
+            iterations: half.iterations,
+            ..Record::new(self.case.clone(), placement)
         })
     }
 
@@ -177,6 +178,11 @@ impl<'a> LogRow<'a> {
     fn read_piece(&mut self, piece: &[&str], hosts: &HashSet<&str>) -> Option<bool> {
         let (last, numbers) = piece.split_last()?;
         if self.pieces_read % 2 == 1 {
+            let values = piece.iter().filter_map(|word| field::time_or_rate(word).ok());
+            if let Some([min_us, max_us, p99_us, cv_pct]) = values.collect_array() {
+                let stats = IterationStats { min_us, max_us, p99_us, cv_pct };
+                self.halves[self.pieces_read / 2].iterations = Some(stats);
+            }
             let is_cell = |word: &&str| word.parse::<f64>().is_ok();
             return numbers.iter().all(is_cell).then_some(!is_cell(last));
         }
@@ -185,7 +191,7 @@ impl<'a> LogRow<'a> {
         let check = words::closing_cell(last, hosts)?;
         let time = self.layout.time_us(numbers[0])?;
         let wrong = self.read_check(check.value)?;
-        self.halves[self.pieces_read / 2] = Half { time, algbw, busbw, wrong };
+        self.halves[self.pieces_read / 2] = Half { time, algbw, busbw, wrong, iterations: None };
         Some(check.is_glued)
     }
 

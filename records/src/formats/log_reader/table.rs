@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow};
 
 use super::Line;
 use super::layout::{Check, Layout};
+use super::parameters::Parameters;
 use super::row::{LogRow, Progress, Start};
 use super::unknown::UnknownTable;
 use crate::formats::devices::{self, Device};
@@ -39,6 +40,7 @@ pub struct Table<'a> {
     /// The only version that a log of 2018 states.
     pub compiled_with: Option<&'a str>,
     pub threads: Option<&'a str>,
+    pub parameters: Parameters<'a>,
     /// The name and version that the library printed itself.
     pub banner: Option<String>,
     pub run_id: &'a str,
@@ -160,7 +162,12 @@ impl<'a> Table<'a> {
         }
         context.name_collective(self.program, &mut self.records);
         self.records.shrink_to_fit();
-        (self.setup(), self.records, self.ending)
+        let setup = self.setup();
+        if let Some(sizes) = self.parameters.sizes() {
+            let sweeps = self.records.chunk_by_mut(|a, b| a.case.sweep() == b.case.sweep());
+            sweeps.for_each(|sweep| sizes.assign(sweep, setup.ranks));
+        }
+        (setup, self.records, self.ending)
     }
 
     pub fn is_whole(&self) -> bool {
@@ -181,7 +188,9 @@ impl<'a> Table<'a> {
         let rates = || self.records.iter().map(|record| record.busbw_gb_s);
         let mean = |sum: f64| sum.abs() / self.records.len().max(1) as f64;
         let (found, slack) = (mean(rates().sum()), mean(rates().map(rounding_error).sum()));
-        let agrees = stated.is_nan() || (found - stated).abs() <= slack + rounding_error(stated);
+        // nccl-tests divides by zero in a row of size 0, and then its average is no number either.
+        let is_excused = stated.is_nan() && self.records.iter().any(|it| it.case.size.0 == 0);
+        let agrees = is_excused || (found - stated).abs() <= slack + rounding_error(stated);
         (!agrees).then_some((line, stated, found))
     }
 
@@ -205,6 +214,10 @@ impl<'a> Table<'a> {
             library_version: library.or(self.banner.clone()).or(linked).or(compiled),
             shared_device: if is_ours { Some(self.shares_device) } else { listed.shared_device },
             injected: self.injected.into(),
+            method: self.parameters.method(),
+            settings: self.parameters.settings.map(String::from),
+            label: self.parameters.label.map(String::from),
+            dropped_from: self.parameters.dropped_from(),
             ..listed
         }
     }

@@ -1,0 +1,82 @@
+//! Moving earlier outputs aside before anything can refuse the command. Otherwise last week's pass
+//! would stand for a run that never started.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, Command, Id, value_parser};
+use control::launch::Launcher;
+use records::formats::destination::set_aside;
+use records::formats::files_of;
+use records::formats::overlap::{refuse_overwrites, refuse_results_as_output};
+
+type IsAccepted = fn(&Path) -> bool;
+
+/// By clap's ids. A name that the command will refuse may be an input that a flag took by mistake.
+const OUTPUTS: [(&str, IsAccepted); 6] = [
+    ("csv", |_| true),
+    ("exclude_file", |_| true),
+    ("json", |path| has_suffix(path, &["json"])),
+    ("output", |path| has_suffix(path, &["html", "htm"])),
+    ("junit", |path| refuse_results_as_output(path).is_ok()),
+    ("markdown", |path| refuse_results_as_output(path).is_ok()),
+];
+const INPUTS: [&str; 2] = ["baseline", "gate"];
+
+pub fn has_suffix(path: &Path, suffixes: &[&str]) -> bool {
+    let suffix = path.extension().unwrap_or_default();
+    suffixes.iter().any(|wanted| suffix.eq_ignore_ascii_case(wanted))
+}
+
+/// `words` follow the name of `command`, and may hold any mistake.
+pub fn set_aside_outputs(command: &Command, words: &[OsString]) {
+    let given = flags_one_by_one(command, words);
+    let launcher = Launcher::detect(system::environment(), u32::MAX);
+    let is_other_rank = launcher.is_ok_and(|it| it.process != 0) && !given.contains_key("local");
+    if is_other_rank || given.contains_key("help") || given.contains_key("version") {
+        return;
+    }
+    let values = |id: &str| given.get(id).into_iter().flatten();
+    let matrix = std::env::var_os("NCCL_TESTS_ALLTOALLV_MATRIX_FILE").map(PathBuf::from);
+    let inputs: Vec<_> =
+        INPUTS.into_iter().flat_map(values).flat_map(|it| files_of(it)).chain(matrix).collect();
+    for (id, is_accepted) in OUTPUTS {
+        let Some(path) = values(id).last() else { continue };
+        if is_accepted(path) && refuse_overwrites(&inputs, [path]).is_ok() {
+            // Creating the file tries again, and reports what is wrong.
+            let _ = set_aside(path);
+        }
+    }
+}
+
+/// The values of each flag. clap stops at the first mistake, so it gets each flag by itself.
+fn flags_one_by_one(command: &Command, words: &[OsString]) -> HashMap<String, Vec<PathBuf>> {
+    let lenient = |flag: &Arg| {
+        let plain =
+            Arg::new(flag.get_id()).short(flag.get_short()).long(flag.get_long()?.to_owned());
+        let plain = plain.aliases(flag.get_all_aliases().into_iter().flatten().map(String::from));
+        Some(match flag.get_action().takes_values() {
+            true => plain.value_parser(value_parser!(PathBuf)),
+            false => plain.action(ArgAction::SetTrue),
+        })
+    };
+    let mut command = command.clone();
+    command.build();
+    let mut parser = Command::new("").args(command.get_arguments().filter_map(lenient));
+    parser = parser.no_binary_name(true).infer_long_args(true).disable_help_flag(true);
+    let mut given = HashMap::<_, Vec<_>>::new();
+    for at in (0..words.len()).filter(|&at| words[at].as_encoded_bytes().starts_with(b"-")) {
+        let mut attempts = [1, 2].into_iter().filter_map(|count| words.get(at..at + count));
+        let Some(matches) = attempts.find_map(|it| parser.try_get_matches_from_mut(it).ok()) else {
+            continue;
+        };
+        let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
+        for id in matches.ids().map(Id::as_str).filter(is_given) {
+            let values = matches.get_raw(id).into_iter().flatten().map(PathBuf::from);
+            given.entry(id.into()).or_default().extend(values);
+        }
+    }
+    given
+}
