@@ -3,16 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use jiff::Timestamp;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use verifiable::DataType;
 
 use super::Line;
 use super::layout::{Check, Layout};
 use super::words::{self, Cell, NOT_CHECKED};
 use crate::formats::field;
-use crate::record::{Case, Record};
+use crate::record::{Case, IterationStats, Record};
 use crate::units::Bytes;
 
 /// The size, count and type with which every row starts.
@@ -58,6 +57,7 @@ struct Half {
     algbw: f64,
     busbw: f64,
     wrong: Option<u64>,
+    iterations: Option<IterationStats>,
 }
 
 pub struct LogRow<'a> {
@@ -113,15 +113,14 @@ impl<'a> LogRow<'a> {
 
     pub fn records(&self) -> impl Iterator<Item = Record> {
         self.layout.placements.iter().zip(self.halves).map(|(&placement, half)| Record {
-            case: self.case.clone(),
-            placement,
             time_us: (!self.layout.has_cpu_time).then_some(half.time),
             cpu_time_us: self.layout.has_cpu_time.then_some(half.time),
             algbw_gb_s: half.algbw,
             busbw_gb_s: half.busbw,
             wrong: half.wrong,
             measured_at: self.measured_at,
-            rank_times_us: Vec::new(),
+            iterations: half.iterations,
+            ..Record::new(self.case.clone(), placement)
         })
     }
 
@@ -163,7 +162,9 @@ impl<'a> LogRow<'a> {
             self.pieces_read += 1;
         }
         if !is_glued {
-            self.measured_at = timestamp(words);
+            if let [date, time, ..] = words {
+                self.measured_at = field::local_time(date, time);
+            }
             let has_extra_cell =
                 words.get(self.layout.trailing).is_some_and(|w| words::is_number(w));
             if has_extra_cell {
@@ -177,14 +178,20 @@ impl<'a> LogRow<'a> {
     fn read_piece(&mut self, piece: &[&str], hosts: &HashSet<&str>) -> Option<bool> {
         let (last, numbers) = piece.split_last()?;
         if self.pieces_read % 2 == 1 {
+            let values = piece.iter().filter_map(|word| field::time_or_rate(word).ok());
+            if let Some([min_us, max_us, p99_us, cv_pct]) = values.collect_array() {
+                let stats = IterationStats { min_us, max_us, p99_us, cv_pct };
+                self.halves[self.pieces_read / 2].iterations = Some(stats);
+            }
             let is_cell = |word: &&str| word.parse::<f64>().is_ok();
             return numbers.iter().all(is_cell).then_some(!is_cell(last));
         }
         let rate = |text: &str| field::rate(text.parse().ok()?, self.case.size);
         let (algbw, busbw) = (rate(numbers[1])?, rate(numbers[2])?);
         let check = words::closing_cell(last, hosts)?;
-        let (time, wrong) = (field::time_or_rate(numbers[0]).ok()?, self.read_check(check.value)?);
-        self.halves[self.pieces_read / 2] = Half { time, algbw, busbw, wrong };
+        let time = self.layout.time_us(numbers[0])?;
+        let wrong = self.read_check(check.value)?;
+        self.halves[self.pieces_read / 2] = Half { time, algbw, busbw, wrong, iterations: None };
         Some(check.is_glued)
     }
 
@@ -207,11 +214,4 @@ impl<'a> LogRow<'a> {
         self.deviation_is_too_large |= number.len() < cell.len() || !value.is_finite();
         Some(Some(0))
     }
-}
-
-/// `-S 1` prints the local time and not its zone, so this machine's zone has to do.
-fn timestamp(words: &[&str]) -> Option<Timestamp> {
-    let [date, time, ..] = words else { return None };
-    let local = DateTime::from_parts(date.parse().ok()?, time.get(..8)?.parse().ok()?);
-    TimeZone::system().to_timestamp(local).ok()
 }
