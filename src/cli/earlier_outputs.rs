@@ -9,8 +9,8 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command, Id, value_parser};
 use control::launch::Launcher;
 use records::formats::destination::set_aside;
-use records::formats::files_of;
 use records::formats::overlap::{refuse_overwrites, refuse_results_as_output};
+use records::formats::{STANDARD_INPUT, files_of};
 
 type IsAccepted = fn(&Path) -> bool;
 
@@ -23,7 +23,9 @@ const OUTPUTS: [(&str, IsAccepted); 6] = [
     ("junit", |path| refuse_results_as_output(path).is_ok()),
     ("markdown", |path| refuse_results_as_output(path).is_ok()),
 ];
-const INPUTS: [&str; 2] = ["baseline", "gate"];
+/// Stands for the words that belong to no flag.
+const POSITIONAL: &str = "";
+const INPUTS: [&str; 3] = ["baseline", "gate", POSITIONAL];
 
 pub fn has_suffix(path: &Path, suffixes: &[&str]) -> bool {
     let suffix = path.extension().unwrap_or_default();
@@ -40,8 +42,13 @@ pub fn set_aside_outputs(command: &Command, words: &[OsString]) {
     }
     let values = |id: &str| given.get(id).into_iter().flatten();
     let matrix = std::env::var_os("NCCL_TESTS_ALLTOALLV_MATRIX_FILE").map(PathBuf::from);
-    let inputs: Vec<_> =
-        INPUTS.into_iter().flat_map(values).flat_map(|it| files_of(it)).chain(matrix).collect();
+    let inputs: Vec<_> = INPUTS
+        .into_iter()
+        .flat_map(values)
+        .flat_map(|it| files_of(it))
+        .chain(matrix)
+        .chain([STANDARD_INPUT.into()])
+        .collect();
     for (id, is_accepted) in OUTPUTS {
         let Some(path) = values(id).last() else { continue };
         if is_accepted(path) && refuse_overwrites(&inputs, [path]).is_ok() {
@@ -66,12 +73,19 @@ fn flags_one_by_one(command: &Command, words: &[OsString]) -> HashMap<String, Ve
     command.build();
     let mut parser = Command::new("").args(command.get_arguments().filter_map(lenient));
     parser = parser.no_binary_name(true).infer_long_args(true).disable_help_flag(true);
-    let mut given = HashMap::<_, Vec<_>>::new();
-    for at in (0..words.len()).filter(|&at| words[at].as_encoded_bytes().starts_with(b"-")) {
-        let mut attempts = [1, 2].into_iter().filter_map(|count| words.get(at..at + count));
-        let Some(matches) = attempts.find_map(|it| parser.try_get_matches_from_mut(it).ok()) else {
+    let mut given = HashMap::<String, Vec<PathBuf>>::new();
+    let mut rest = words;
+    while let [first, others @ ..] = rest {
+        let counts = if first.as_encoded_bytes().starts_with(b"-") { 1..3 } else { 0..0 };
+        let mut attempts = counts.filter_map(|count| rest.split_at_checked(count));
+        let parsed = attempts
+            .find_map(|(own, after)| Some((parser.try_get_matches_from_mut(own).ok()?, after)));
+        let Some((matches, after)) = parsed else {
+            given.entry(POSITIONAL.into()).or_default().push(first.into());
+            rest = others;
             continue;
         };
+        rest = after;
         let is_given = |id: &&str| matches.value_source(id) == Some(ValueSource::CommandLine);
         for id in matches.ids().map(Id::as_str).filter(is_given) {
             let values = matches.get_raw(id).into_iter().flatten().map(PathBuf::from);

@@ -232,6 +232,11 @@ impl Runner<'_> {
         self.world.gather_bcast(found, |all| {
             let wrong = all.iter().flatten().collect_vec();
             self.failed_checks += u32::from(!wrong.is_empty());
+            if !wrong.is_empty() {
+                session
+                    .watchdog
+                    .on_early_end(|later| Failure { status: Status::WrongData, ..later });
+            }
             if !wrong.is_empty() && self.failed_checks <= MOST_DIAGNOSES {
                 let mut record = series.record(1, size, Placement::OutOfPlace, 0.0);
                 record.wrong = Some(wrong.iter().map(|rank| rank.elements).sum());

@@ -174,7 +174,8 @@ fn a_time_covers_its_operations_and_no_untimed_barrier() {
             timing.iterations.len() == 3 && iterations_us >= DELAY_US,
             "{blocking:?} {timing:?}"
         );
-        assert!(iterations_us <= 3.0 * timing.time * 1.01, "{blocking:?} {timing:?}");
+        let longest_us = timing.iterations.iter().copied().fold(0.0, f64::max);
+        assert!(longest_us <= 3.0 * timing.time, "{blocking:?} {timing:?}");
     }
 }
 

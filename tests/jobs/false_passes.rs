@@ -41,7 +41,7 @@ fn one_rank_says_why_its_busbw_is_zero_and_groups_of_one_pass_no_speed_rule() {
 #[test]
 fn sizes_that_memory_cannot_hold_are_recorded_and_miss_a_rule_over_them() {
     let files = Files::new();
-    let sweep = format!("all_reduce_perf {QUICK} -g 2 -e 4096T -f 2");
+    let sweep = format!("all_reduce_perf {QUICK} -g 2 -e 1024T -f 2");
     files
         .run(&format!("{sweep} --min-busbw 1e-9@4K.. --csv a.csv"))
         .exits(4)

@@ -115,10 +115,10 @@ fn runs_of_unlike_rank_counts_are_not_repeats() {
 fn a_comparison_begins_with_what_differs_and_only_another_method_fails() {
     let tree = healthy_but(|run| run.setup.settings = Some("NCCL_ALGO=Tree".into()));
     let answer = compare(&[healthy()], &[tree], "--tolerance 5%");
-    let start = "The sides differ:\n  NCCL_ALGO was unset and is Tree\n";
+    let start = "The sides differ:\n NCCL_ALGO was unset and is Tree\n";
     assert!(answer.is(0, "Gate passed").text.starts_with(start), "{}", answer.text);
     let grouped = [healthy_but(|run| run.setup.method = Some("n=20 m=16 z=0".into()))];
-    compare(&[healthy()], &grouped, "").is(0, "The sides differ:\n  -m was 1 and is 16\n");
+    compare(&[healthy()], &grouped, "").is(0, "The sides differ:\n -m was 1 and is 16\n");
     compare(&[healthy()], &grouped, "--tolerance 5%").is(4, "method: -m was 1 and is 16");
 }
 

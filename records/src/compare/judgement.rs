@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Comparison;
 use super::Significance::{Noise, Unknown};
-use crate::gate::baseline::{DIFFERENCE, SAME_SETUP};
+use crate::gate::baseline::DIFFERENCE;
 use crate::gate::{GateFinding, GateVerdict, Tolerance};
 use crate::verdict::Outcome;
 
@@ -32,7 +32,7 @@ impl Comparison {
     /// Everything but speed that a reader of the table should know.
     pub fn caveats(&self) -> Vec<GateFinding> {
         let verdict = self.verdict(Tolerance::ANY_LOSS);
-        let is_news = |it: &&GateFinding| it.outcome != Outcome::Passed && it.rule != SAME_SETUP;
+        let is_news = |it: &&GateFinding| it.outcome != Outcome::Passed;
         verdict.findings().iter().filter(is_news).cloned().collect()
     }
 

@@ -32,8 +32,12 @@ fn random_rule(rng: &mut Rng, is_broad: bool) -> String {
         &["min_busbw = 0.01", "min_busbw = 40", "max_latency = '1s'", "max_latency = '4.4ms'"],
     );
     let size = pick(rng, &["", "size = '1G'", "size = '1M..'", "size = '..1M'"]);
-    let scopes =
-        ["ranks = 8", "ranks = 7", "collective = 'all_reduce'", "device = 'H200'", "type = 'half'"];
+    let scopes = [
+        pick(rng, &["ranks = 8", "ranks = 7"]),
+        "collective = 'all_reduce'",
+        "device = 'H200'",
+        "type = 'half'",
+    ];
     let scope = scopes.into_iter().filter(|_| !is_broad && rng.u8(..6) == 0).join("\n");
     format!("[[rule]]\n{limit}\n{size}\n{scope}\noptional = {}\n", rng.bool())
 }
