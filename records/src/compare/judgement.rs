@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::Comparison;
 use super::Significance::{Noise, Unknown};
-use crate::gate::baseline::DIFFERENCE;
+use crate::gate::baseline::{DIFFERENCE, SAME_SETUP};
 use crate::gate::{GateFinding, GateVerdict, Tolerance};
 use crate::verdict::Outcome;
 
@@ -22,7 +22,9 @@ impl Comparison {
         findings.extend(baseline.unanswered());
         let losses = self.rows().filter(|row| !tolerance.allows(row.change.estimate));
         let mut significances = losses.map(|row| row.change.significance()).peekable();
-        if significances.peek().is_some() && significances.all(|it| matches!(it, Noise | Unknown)) {
+        let is_comparable = findings.iter().all(|finding| finding.rule != SAME_SETUP);
+        let has_loss = is_comparable && significances.peek().is_some();
+        if has_loss && significances.all(|it| matches!(it, Noise | Unknown)) {
             let found = "more repeats would tell if this is noise";
             findings.push(GateFinding::new(Outcome::Noted, "the loss", found));
         }

@@ -18,7 +18,7 @@ use crate::text::counted;
 use crate::verdict::Outcome;
 
 /// The names of findings other than the speed's.
-const SAME_SETUP: &str = "the baseline's set-up and method";
+pub const SAME_SETUP: &str = "the baseline's set-up and method";
 const EVERY_CASE: &str = "every case of the baseline";
 pub const DIFFERENCE: &str = "differs from the baseline";
 const NOTE: &str = "baseline";

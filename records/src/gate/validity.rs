@@ -23,7 +23,9 @@ pub fn completeness(tally: &Tally, end: End) -> GateFinding {
         }
         End::BelowMinBw => "its average is marked FAILED, for missing NCCL_TESTS_MIN_BW".into(),
         End::RankDied => format!("the launcher says that a rank died after {rows}"),
-        End::LostRows => format!("the file has lost rows, and {rows} remain; judge the original"),
+        End::LostRows => {
+            format!("the file has lost rows, and is left with {rows}; judge the original")
+        }
         End::Interleaved => "two or more jobs wrote one stream; give each a file of its own".into(),
     };
     GateFinding::new(Outcome::Missed, "complete run", found)
