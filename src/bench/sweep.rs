@@ -115,6 +115,10 @@ impl<'a> Worker<'a> {
             for root in self.plan.roots(collective) {
                 let series = Series { root, ..series };
                 self.warm_up(&series)?;
+                // The library has now connected to the peers that this collective needs.
+                if self.threads.thread == 0 && measured.is_empty() {
+                    self.session.watchdog.leftovers().note();
+                }
                 for size in (0..cycles).flat_map(|_| sweep.sizes()) {
                     stop = self.row(&series, size)?;
                     // Time that is up waits for every case to have run once.
@@ -186,10 +190,6 @@ impl<'a> Worker<'a> {
         for size in self.plan.sweep.warm_up_sizes() {
             let experiment = self.begin(series, size, Placement::OutOfPlace);
             self.local.warm_up(&experiment)?;
-        }
-        // The library has now connected to the peers that this series needs.
-        if self.threads.thread == 0 {
-            self.session.watchdog.leftovers().note();
         }
         // Without a warm-up, this waits for the operation that `admit` issued.
         self.local.wait()
