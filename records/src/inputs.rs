@@ -5,10 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use crate::failure::usage;
+use crate::failure::{Failure, Status, usage};
+use crate::formats::overlap::{refuse_overwrites, refuse_results_as_output};
 use crate::formats::{files_of, read_results, read_runs};
+use crate::gate::GateSpec;
+use crate::gate::validity::named_defects;
 use crate::record::Run;
 use crate::scan::{self, results::ScanResults};
+use crate::verdict::Outcome;
 
 #[derive(Clone, Debug)]
 pub struct Inputs {
@@ -22,6 +26,26 @@ impl Inputs {
     /// Every file that is read, those in folders included, which no output may replace.
     pub fn paths(&self) -> Vec<PathBuf> {
         self.files.iter().flat_map(|path| files_of(path)).collect()
+    }
+
+    /// No verdict may be written over one of these, or to what looks like one more of them.
+    pub fn refuse_as_pages(&self, gate: &GateSpec) -> Result<()> {
+        let (paths, pages) = (self.paths(), gate.outputs());
+        refuse_overwrites(paths.iter().chain(&gate.inputs()), &pages)?;
+        pages.iter().try_for_each(|page| refuse_results_as_output(page, &paths))
+    }
+
+    /// Turns the error of one file into status 3 if another shows wrong data, which it must not hide.
+    pub fn or_wrong_data(&self, error: anyhow::Error) -> anyhow::Error {
+        let files = self.paths().into_iter().filter(|path| path.is_file());
+        let runs = files.flat_map(|file| read_runs(&file, self.collective.as_deref())).flatten();
+        let defects = named_defects(&runs.collect_vec());
+        match defects.iter().find(|defect| defect.outcome == Outcome::WrongData) {
+            Some(wrong) => {
+                Failure::new(Status::WrongData, format!("{}\n{error:#}", wrong.sentence())).into()
+            }
+            None => error,
+        }
     }
 
     /// The runs of all files, in order.

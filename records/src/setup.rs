@@ -6,6 +6,7 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use crate::text::counted;
+use crate::tuning::HIDDEN;
 use crate::units::Bytes;
 
 /// An old file may leave any of it unknown.
@@ -132,15 +133,29 @@ impl Setup {
         facts
     }
 
+    /// All that runs must agree in to be repeats, whether they state it or not.
+    pub(crate) fn kind(&self) -> impl Eq + std::hash::Hash {
+        let Self { ranks, nodes, groups, backend, shared_device, method, .. } = self;
+        let comparable = (ranks, nodes, groups, backend, shared_device, method);
+        (comparable, &self.device, &self.library_version, &self.settings, &self.label)
+    }
+
+    pub(crate) fn has_in_method(&self, key: &str, test: impl FnOnce(&str) -> bool) -> bool {
+        parse_assignments(&self.method).get(key).is_some_and(|value| test(value))
+    }
+
     /// In the facts that both state. The gravest first.
     pub fn differences_from(&self, old: &Self) -> Vec<Difference> {
         let variables = variables_of(&[old, self]);
         let old_facts = old.facts(&variables);
         let differences = self.facts(&variables).into_iter().filter_map(|new| {
-            let old =
-                old_facts.iter().find(|old| old.name == new.name && !old.agrees_with(&new))?;
+            let old = old_facts.iter().find(|old| old.name == new.name)?;
+            if [&old.value, &new.value] == [HIDDEN; 2] {
+                let sentence = format!("{} may differ, since its value is not recorded", new.name);
+                return Some(Difference { weight: Weight::Incidental, sentence });
+            }
             let sentence = format!("{} was {} and is {}", new.name, old.value, new.value);
-            Some(Difference { weight: new.weight, sentence })
+            (!old.agrees_with(&new)).then_some(Difference { weight: new.weight, sentence })
         });
         differences.sorted_by_key(|difference| difference.weight).collect()
     }
@@ -162,7 +177,7 @@ fn abridged(hosts: &str) -> String {
     format!("{} and {} more (set {digest:04x})", named.join(" "), rest.len())
 }
 
-/// For each set-up, the words that set it apart from the others. Those with the same are repeats.
+/// For each set-up, the words that set it apart from the others.
 pub fn variant_names(setups: &[&Setup]) -> Vec<String> {
     let variables = variables_of(setups);
     let all = setups.iter().map(|setup| setup.facts(&variables)).collect_vec();
@@ -174,5 +189,10 @@ pub fn variant_names(setups: &[&Setup]) -> Vec<String> {
         .collect();
     let is_telling =
         |fact: &&Fact| fact.weight < Weight::Incidental && varying.contains(&fact.name);
-    all.iter().map(|facts| facts.iter().filter(is_telling).map(|it| &it.words).join(", ")).collect()
+    let some_have_method = setups.iter().any(|setup| setup.method.is_some());
+    let name = |(setup, facts): (&&Setup, &Vec<Fact>)| {
+        let unknown = (some_have_method && setup.method.is_none()).then_some("method not recorded");
+        facts.iter().filter(is_telling).map(|fact| &*fact.words).chain(unknown).join(", ")
+    };
+    setups.iter().zip(&all).map(name).collect()
 }

@@ -37,16 +37,20 @@ const BOOKKEEPING: [&str; 5] = [
 ];
 
 /// These say where a job runs or what it logs, so they differ between repeats and tune nothing.
-const INCIDENTAL: [&str; 9] = [
-    "_VISIBLE_DEVICES",
+const INCIDENTAL: [&str; 13] = [
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "CUDA_HOME",
+    "CUDA_VERSION",
+    "NCCL_HOME",
+    "NCCL_VERSION",
     "NCCL_HOSTID",
     "NCCL_COMM_ID",
-    "NCCL_HOME",
-    "CUDA_HOME",
     "NCCL_DEBUG",
     "NCCL_TESTS_",
-    "_DUMP_FILE",
-    "_VERSION",
+    "NCCL_TOPO_DUMP_FILE",
+    "NCCL_GRAPH_DUMP_FILE",
 ];
 
 fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
@@ -77,9 +81,7 @@ pub fn settings(backend: &str, variables: impl IntoIterator<Item = (String, Stri
         _ => &OF_GPU_LIBRARIES,
     };
     let mut tuning = tuning_variables(variables);
-    tuning.retain(|name, _| {
-        starts_with_any(name, prefixes) && !INCIDENTAL.iter().any(|part| name.contains(part))
-    });
+    tuning.retain(|name, _| starts_with_any(name, prefixes) && !starts_with_any(name, &INCIDENTAL));
     crate::setup::assignments(tuning)
 }
 
@@ -104,6 +106,8 @@ mod tests {
         let all = "NCCL_IB_HCA=a b;CUDA_VISIBLE_DEVICES=3;NCCL_DEBUG_FILE=job7;OMPI_MCA_pml=ucx";
         assert_eq!(settings("nccl", variables(all)), "NCCL_IB_HCA=a%20b");
         assert_eq!(settings("mpi", variables(all)), "OMPI_MCA_pml=ucx");
+        let tuning = "NCCL_IB_ROCE_VERSION_NUM=2;NCCL_NET_GDR_LEVEL=SYS";
+        assert_eq!(settings("nccl", variables(tuning)), tuning.replace(';', " "));
         assert_eq!(settings("host", variables(all)), "none");
     }
 }

@@ -43,7 +43,8 @@ impl SweepPlan {
                 session.config.method.checks > 0 && series.is_checked(placement, ranks);
             // Nothing can raise a busbw of 0, which a row has when it moves no data.
             let busbw_gb_s = if record.busbw_gb_s > 0.0 { 1e18 } else { 0.0 };
-            Record { busbw_gb_s, wrong: is_checked.then_some(0), ..record }
+            let group_times_us = Vec::from_iter(record.time_us);
+            Record { busbw_gb_s, wrong: is_checked.then_some(0), group_times_us, ..record }
         })
     }
 

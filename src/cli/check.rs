@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use records::failure::Status;
-use records::formats::overlap::refuse_overwrites;
 use records::gate::Gate;
 use records::inputs::Inputs;
 use records::text::print;
@@ -24,9 +23,10 @@ impl Check {
     pub fn run(self) -> Result<Status> {
         let inputs = Inputs::from(self.inputs);
         let spec = self.gate.spec();
-        refuse_overwrites(inputs.paths(), spec.outputs())?;
+        inputs.refuse_as_pages(&spec)?;
         let gate = Gate::prepare(&spec, inputs.collective.as_deref())?;
-        let (_, verdict) = gate.judge_saved(inputs.read())?;
+        let (_, verdict) =
+            gate.judge_saved(inputs.read().map_err(|it| inputs.or_wrong_data(it)))?;
         announce(&verdict.lines(), verdict.outcomes())
     }
 }

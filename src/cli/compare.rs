@@ -45,7 +45,8 @@ impl Compare {
     pub fn run(self) -> Result<Status> {
         let read = |one: Option<PathBuf>, many: Vec<PathBuf>| {
             let files = one.into_iter().chain(many).collect();
-            Inputs { files, collective: self.collective.clone() }.read()
+            let inputs = Inputs { files, collective: self.collective.clone() };
+            inputs.read().map_err(|error| inputs.or_wrong_data(error))
         };
         let (old, new) = (read(self.old_file, self.old)?, read(self.new_file, self.new)?);
         let comparison = Comparison::of(&old, &new);

@@ -12,16 +12,16 @@ use records::formats::destination::set_aside;
 use records::formats::overlap::{refuse_overwrites, refuse_results_as_output};
 use records::formats::{STANDARD_INPUT, files_of};
 
-type IsAccepted = fn(&Path) -> bool;
+type IsAccepted = fn(&Path, &[PathBuf]) -> bool;
 
 /// By clap's ids. A name that the command will refuse may be an input that a flag took by mistake.
 const OUTPUTS: [(&str, IsAccepted); 6] = [
-    ("csv", |_| true),
-    ("exclude_file", |_| true),
-    ("json", |path| has_suffix(path, &["json"])),
-    ("output", |path| has_suffix(path, &["html", "htm"])),
-    ("junit", |path| refuse_results_as_output(path).is_ok()),
-    ("markdown", |path| refuse_results_as_output(path).is_ok()),
+    ("csv", |_, _| true),
+    ("exclude_file", |_, _| true),
+    ("json", |path, _| has_suffix(path, &["json"])),
+    ("output", |path, _| has_suffix(path, &["html", "htm"])),
+    ("junit", |path, results| refuse_results_as_output(path, results).is_ok()),
+    ("markdown", |path, results| refuse_results_as_output(path, results).is_ok()),
 ];
 /// Stands for the words that belong to no flag.
 const POSITIONAL: &str = "";
@@ -49,9 +49,11 @@ pub fn set_aside_outputs(command: &Command, words: &[OsString]) {
         .chain(matrix)
         .chain([STANDARD_INPUT.into()])
         .collect();
+    let results: Vec<_> =
+        values(POSITIONAL).filter(|it| it.exists()).flat_map(|it| files_of(it)).collect();
     for (id, is_accepted) in OUTPUTS {
         let Some(path) = values(id).last() else { continue };
-        if is_accepted(path) && refuse_overwrites(&inputs, [path]).is_ok() {
+        if is_accepted(path, &results) && refuse_overwrites(&inputs, [path]).is_ok() {
             // Creating the file tries again, and reports what is wrong.
             let _ = set_aside(path);
         }

@@ -44,6 +44,7 @@ impl ReportArgs {
             inputs.paths().into_iter().chain(gate.inputs()),
             gate.outputs().into_iter().chain([self.output.as_path()]),
         )?;
+        inputs.refuse_as_pages(&gate)?;
         let judged = judge(&inputs, &gate, &self.options);
         let page = match &judged {
             Ok((page, ..)) => page,
@@ -65,7 +66,7 @@ fn judge(
 ) -> Result<(String, Vec<String>, Vec<Outcome>)> {
     let (runs, results) = match inputs.read_with_scan() {
         Ok((runs, results)) => (Ok(runs), results),
-        Err(error) => (Err(error), None),
+        Err(error) => (Err(inputs.or_wrong_data(error)), None),
     };
     let evidence = results.as_ref().map(Evidence::of);
     let scan = evidence.as_ref().map(|evidence| (evidence, ScanVerdict::of(evidence)));

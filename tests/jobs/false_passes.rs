@@ -85,6 +85,7 @@ fn the_csv_and_the_gates_see_the_slowest_group() {
     assert!(record.time_us.unwrap() > outcome.rows()[0][5].parse().unwrap());
     let limit = format!("--max-latency {}us@4K", first.max(second) * 0.999);
     files.run(&format!("busbw check a.csv {limit}")).exits(4).prints("MISS  latency");
+    files.run("busbw check a.json --max-latency 9s").exits(4).prints("MISS  every group");
 }
 
 #[test]
@@ -112,6 +113,9 @@ fn wrong_data_gives_status_3_whatever_cannot_be_written() {
         files.run(&format!("{line} --junit /dev/full")).exits(3).explains("cannot write /dev/full");
     }
     files.run("busbw report a.csv -o absent/a.html").exits(3);
+    for command in ["check", "report -o a.html", "compare --new a.csv --old"] {
+        files.run(&format!("busbw {command} absent.log a.csv")).exits(3).explains("absent.log");
+    }
     files
         .run("busbw scan --backend host -g 4 -b 4K --inject flip@1 --exclude-file /dev/full")
         .exits(3);
@@ -167,4 +171,15 @@ fn a_thread_that_cannot_start_is_an_error() {
     let line = "all_reduce_perf --backend host -t 4096 -b 64 -e 64 -n 1";
     let outcome = Outcome::of(&mut crate::launch::under(&limited, line));
     assert!(!outcome.exits(1).stderr.contains("panicked"), "{outcome}");
+}
+
+#[test]
+fn a_split_run_passes_a_live_gate_and_with_the_slowest_time_shown_so_does_its_log() {
+    let files = Files::new();
+    let line = format!("NCCL_TESTS_SPLIT=%2 all_reduce_perf {QUICK} --max-latency 9s");
+    for (flags, code) in [("", 4), ("-a 3", 0)] {
+        let outcome = Job::of(4).run(&format!("{line} {flags}"));
+        std::fs::write(files.path("a.log"), &outcome.exits(0).stdout).unwrap();
+        files.run("busbw check a.log --max-latency 9s").exits(code);
+    }
 }

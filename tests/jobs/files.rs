@@ -219,7 +219,8 @@ fn a_full_disk_ends_every_rank_and_names_the_file() {
     let csv = files.path("a.csv").display().to_string();
     let outcome = Outcome::of(&mut under(&soon_full, &format!("{line} --csv {csv}")));
     outcome.exits(1).explains(&format!("cannot write {csv}"));
-    assert_eq!(files.converted("a.csv").records.len(), 2 * outcome.rows().len());
+    // The disk may fill between the two records of a row.
+    assert_eq!(files.converted("a.csv").records.len() / 2, outcome.rows().len());
 }
 
 #[test]

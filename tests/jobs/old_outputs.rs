@@ -44,7 +44,7 @@ fn a_file_of_results_is_never_taken_as_a_verdicts_output() {
     let files = Files::new();
     let log = files.run(&format!("all_reduce_perf {QUICK} -g 2")).stdout;
     fs::write(files.path("node2.log"), &log).unwrap();
-    for (name, text) in [("node1.log", &*log), ("node1", &log), ("empty.log", "")] {
+    for (name, text) in [("node1.log", &*log), ("node1", &log), ("empty.log", ""), ("n.txt", "")] {
         fs::write(files.path(name), text).unwrap();
         for flag in ["--junit", "--markdown"] {
             files.run(&format!("busbw check {flag} {name} node2.log")).exits(2).explains(name);

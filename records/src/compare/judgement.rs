@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::Comparison;
 use super::Significance::{Noise, Unknown};
 use crate::gate::baseline::{DIFFERENCE, SAME_SETUP};
-use crate::gate::{GateFinding, GateVerdict, Tolerance};
+use crate::gate::{GateFinding, GateVerdict, Tolerance, validity};
 use crate::verdict::Outcome;
 
 impl Comparison {
@@ -14,7 +14,8 @@ impl Comparison {
         let mut baseline = self.baseline.clone().with_tolerance(tolerance);
         let mut findings = self.defects.clone();
         for new in &self.new {
-            let judged = baseline.judge(&new.setup, &new.tally).into_iter();
+            let of_groups = validity::every_group(&new.setup, &new.tally);
+            let judged = baseline.judge(&new.setup, &new.tally).into_iter().chain(of_groups);
             // The table has begun with the differences.
             let judged = judged.filter(|finding| finding.rule != DIFFERENCE);
             findings.extend(judged.map(|finding| finding.of_run(&new.name)));

@@ -27,8 +27,10 @@ fn duplicate(stream: impl AsFd) -> io::Result<File> {
 pub fn create_keeping_old(path: &Path) -> Result<File> {
     let file = match (path.to_str().unwrap_or_default(), KEPT_STANDARD_OUTPUT.get()) {
         (STANDARD_OUTPUT, Some(kept)) => kept.try_clone(),
-        (STANDARD_OUTPUT | "/dev/stdout" | "/dev/fd/1", _) => duplicate(io::stdout()),
-        ("/dev/stderr" | "/dev/fd/2", _) => duplicate(io::stderr()),
+        (STANDARD_OUTPUT | "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1", _) => {
+            duplicate(io::stdout())
+        }
+        ("/dev/stderr" | "/dev/fd/2" | "/proc/self/fd/2", _) => duplicate(io::stderr()),
         _ if is_the_shells(path) => File::options().append(true).open(path),
         _ => set_aside(path).and_then(|()| File::create(path)),
     };
@@ -78,6 +80,7 @@ pub fn set_aside(path: &Path) -> io::Result<()> {
 pub(super) fn is_the_shells(path: &Path) -> bool {
     path == STANDARD_OUTPUT
         || path.starts_with("/dev/fd")
+        || path.starts_with("/proc")
         || path.parent() == Some(Path::new("/dev"))
 }
 

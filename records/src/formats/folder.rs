@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::record::{Record, Run};
+use crate::setup::Weight;
 
 /// What busbw writes besides results, and what starts a job.
 const OTHER_SUFFIXES: [&str; 15] = [
@@ -85,7 +86,7 @@ pub fn without_copies(runs: Vec<Run>) -> Vec<Run> {
 /// If the files disagree in anything, as when only the log shows a crash, both are judged.
 fn is_same_launch(a: &Run, b: &Run) -> bool {
     !a.setup.run_id.is_empty()
-        && a.setup.differences_from(&b.setup).is_empty()
+        && a.setup.differences_from(&b.setup).iter().all(|it| it.weight == Weight::Incidental)
         && (&a.setup.injected, a.setup.dropped_from) == (&b.setup.injected, b.setup.dropped_from)
         && (a.end, a.records.len()) == (b.end, b.records.len())
         && a.records.iter().zip(&b.records).all(|(a, b)| is_same_result(a, b))

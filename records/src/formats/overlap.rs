@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::destination::is_the_shells;
-use super::{holds_results, read_text};
+use super::{STANDARD_INPUT, holds_results, read_text};
 use crate::failure::usage;
 
 /// What a path leads to, through links of either kind.
@@ -52,19 +52,23 @@ pub fn refuse_overwrites(
 }
 
 /// In `--junit node*.log`, a forgotten name makes the flag take the first log, and the rest may pass.
-pub fn refuse_results_as_output(page: &Path) -> Result<()> {
+pub fn refuse_results_as_output(page: &Path, inputs: &[PathBuf]) -> Result<()> {
     if !page.is_file() || is_the_shells(page) {
         return Ok(());
     }
     let text = read_text(page).unwrap_or_default();
     let is_earlier_page = text.starts_with("<?xml") || text.starts_with("### ");
-    // The log of a node that never started is empty.
+    // The log of a node that never started may be empty, so its name and its place count too.
     let suffix = page.extension().unwrap_or_default().to_ascii_lowercase();
-    let is_named_as_results = ["log", "out", "err", "csv", "json"].iter().any(|it| suffix == *it);
-    if !is_earlier_page && (is_named_as_results || holds_results(&text)) {
+    let is_named_as = |suffixes: &[&str]| suffixes.iter().any(|it| suffix == *it);
+    let is_beside_input =
+        inputs.iter().any(|it| it != STANDARD_INPUT && it.parent() == page.parent());
+    let may_be_log = is_named_as(&["log", "out", "err", "csv", "json"])
+        || (is_beside_input && !is_named_as(&["xml", "md", "markdown"]));
+    if !is_earlier_page && (may_be_log || holds_results(&text)) {
         return Err(usage(format!(
             "{} looks like a file of results, so no verdict is written to it; \
-             give --junit and --markdown names of their own",
+             give --junit and --markdown names that end in .xml and .md",
             page.display()
         )));
     }

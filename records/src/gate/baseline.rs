@@ -139,6 +139,9 @@ impl Reference {
                 findings.push(GateFinding::new(Outcome::Noted, NOTE, found));
             }
         }
+        if setup.ranks == Some(1) {
+            conflicts.push(validity::ONE_RANK.into());
+        }
         if old_tally.has_checked_data() && !tally.has_checked_data() {
             conflicts.push("the baseline's data was checked, and the run's was not".into());
         }

@@ -66,8 +66,9 @@ impl Engine {
         }
         if self.has_rules() {
             findings.extend(validity::injected_faults(setup));
+            findings.extend(validity::every_group(setup, tally));
         }
-        findings.extend(validity::notes(setup, tally, self.has_rules()));
+        findings.extend(validity::notes(setup, self.has_rules()));
         self.findings.extend(findings.into_iter().map(|finding| finding.of_run(name)));
     }
 

@@ -53,7 +53,7 @@ impl Pages {
         let renderers = [junit::render, markdown::render];
         for (path, render) in [&spec.junit, &spec.markdown].into_iter().zip(renderers) {
             if let Some(path) = path {
-                refuse_results_as_output(path)?;
+                refuse_results_as_output(path, &[])?;
                 pages.push(Page { path: path.clone(), file: create_keeping_old(path)?, render });
             }
         }

@@ -25,8 +25,7 @@ impl Repeats {
         let mut groups = Vec::new();
         let mut places = HashMap::new();
         for (index, (run, name)) in runs.iter().zip(&names).enumerate() {
-            // A run of an unknown rank count could be anything.
-            let place = *places.entry((name, run.setup.ranks)).or_insert_with(|| {
+            let place = *places.entry(run.setup.kind()).or_insert_with(|| {
                 let (name, setup) = (name.clone(), run.setup.clone());
                 groups.push(Self { name, setup, tally: Tally::default(), runs: Vec::new() });
                 groups.len() - 1
@@ -47,6 +46,11 @@ impl Repeats {
             |old: &Self, row: &PlacedCase| row.moves_data() && old.tally.rows.contains_key(row);
         let related =
             old.enumerate().filter(|(_, old)| tally.rows.keys().any(|row| is_shared(old, row)));
+        let mut candidates = related.collect_vec();
+        // Where each run has a label of its own, this spares comparing every pair in full.
+        if candidates.iter().any(|(_, old)| old.setup.kind() == setup.kind()) {
+            candidates.retain(|(_, old)| old.setup.label == setup.label);
+        }
         let distance = |(_, old): &(usize, &Self)| {
             let differences = setup.differences_from(&old.setup);
             let differs_in = |weight| differences.iter().any(|it| it.weight == weight);
@@ -56,6 +60,11 @@ impl Repeats {
                 differs_in(Weight::Variant),
             )
         };
-        related.min_set_by_key(distance).into_iter().map(|(place, _)| place).collect()
+        candidates
+            .into_iter()
+            .min_set_by_key(distance)
+            .into_iter()
+            .map(|(place, _)| place)
+            .collect()
     }
 }

@@ -8,6 +8,7 @@ use verifiable::{DataType, Op};
 use super::quantity::Limit;
 use super::sizes::Sizes;
 use super::tally::{CaseStats, PlacedCase, Spread, Tally};
+use super::validity::ONE_RANK;
 use super::verdict::GateFinding;
 use crate::record::{Case, Placement, Setup, placement_words};
 use crate::text::counted;
@@ -153,9 +154,7 @@ impl Rule {
     /// Why no result of such a run could show that the rule is met.
     fn lack_of_evidence(&self, setup: &Setup) -> Option<String> {
         if setup.ranks == Some(1) && self.scope.ranks.is_none() {
-            let why = "a communicator of one rank does not measure the interconnect; \
-                       start more ranks, or write a rule with ranks = 1";
-            return Some(why.into());
+            return Some(ONE_RANK.into());
         }
         let dropped = setup.dropped_from?;
         let is_concerned = self.sizes.is_none_or(|sizes| sizes.reach(dropped));

@@ -8,6 +8,9 @@ use crate::record::{End, Run, Setup, run_names};
 use crate::text::counted;
 use crate::verdict::Outcome;
 
+pub const ONE_RANK: &str = "a communicator of one rank does not measure the interconnect; \
+                            start more ranks, or write a rule with ranks = 1";
+
 pub fn completeness(tally: &Tally, end: End) -> GateFinding {
     let rows = counted(tally.rows.keys().map(|row| &row.case).dedup().count(), "case");
     let found = match end {
@@ -61,6 +64,19 @@ pub fn injected_faults(setup: &Setup) -> Option<GateFinding> {
         .then(|| GateFinding::new(Outcome::Missed, "no injected faults", found))
 }
 
+/// A log or JSON file shows only the average of split groups, which a slow one hides behind.
+pub fn every_group(setup: &Setup, tally: &Tally) -> Option<GateFinding> {
+    let shows_slowest = tally.has_group_times || setup.has_in_method("a", |average| average == "3");
+    if setup.groups <= Some(1) || shows_slowest || tally.rows.is_empty() {
+        return None;
+    }
+    // Only a file that records its split comes from a program that can write each group's time.
+    let outcome =
+        if setup.has_in_method("split", |_| true) { Outcome::Missed } else { Outcome::Noted };
+    let found = "this file has only their average; judge busbw's CSV, or run with -a 3";
+    Some(GateFinding::new(outcome, "every group", found))
+}
+
 /// Every reason why nothing may be measured against this run.
 pub fn defects(run: &Run) -> Vec<GateFinding> {
     let tally = Tally::of(&run.records);
@@ -74,7 +90,7 @@ pub fn named_defects(runs: &[Run]) -> Vec<GateFinding> {
 }
 
 /// What a reader of the verdict should know of a run, though it fails nothing.
-pub fn notes(setup: &Setup, tally: &Tally, judges_speed: bool) -> Vec<GateFinding> {
+pub fn notes(setup: &Setup, judges_speed: bool) -> Vec<GateFinding> {
     let mut notes = Vec::new();
     if setup.ranks == Some(1) {
         notes.push("with one rank no data crosses a link, so busbw is 0 or only a copy's".into());
@@ -84,9 +100,6 @@ pub fn notes(setup: &Setup, tally: &Tally, judges_speed: bool) -> Vec<GateFindin
     }
     if judges_speed && setup.shared_device == Some(true) {
         notes.push("ranks shared a GPU, so these results do not measure the interconnect".into());
-    }
-    if judges_speed && setup.groups > Some(1) && !tally.has_group_times {
-        notes.push("this file has only the average of its groups; busbw's CSV has each one".into());
     }
     notes.iter().map(|note: &String| GateFinding::new(Outcome::Noted, "set-up", note)).collect()
 }

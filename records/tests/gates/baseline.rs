@@ -148,3 +148,25 @@ fn a_baseline_without_a_method_gets_a_note() {
     let old = healthy_but(|run| run.setup.method = None);
     against(&[old], &[healthy()], "").is(0, "the baseline does not record its method");
 }
+
+#[test]
+fn a_run_without_a_method_hides_no_other_runs_method() {
+    let with =
+        |method: Option<&str>| healthy_but(|run| run.setup.method = method.map(String::from));
+    for old in [[with(None), with(Some("z=1"))], [with(Some("z=1")), with(None)]] {
+        against(&old, &[with(Some("z=0"))], "").is(4, "MISS");
+        against(&old, &[with(Some("z=1"))], "").is(0, "Gate passed");
+    }
+}
+
+#[test]
+fn one_rank_keeps_up_with_no_baseline() {
+    let alone = [doubling("broadcast", 1)];
+    against(&alone, &alone, "").is(4, "a communicator of one rank");
+}
+
+#[test]
+fn a_hidden_setting_is_said_to_be_unknown() {
+    let run = [healthy_but(|run| run.setup.settings = Some("NCCL_X=(hidden)".into()))];
+    against(&run, &run, "").is(0, "NCCL_X may differ");
+}
