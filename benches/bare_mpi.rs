@@ -60,23 +60,19 @@ fn main() -> Result<()> {
                 (1e6 * sum / (ranks * ITERATIONS) as f64, length * size_of::<f32>());
             let op = collective.reduces().then_some(Op::Sum);
             let algbw_gb_s = bytes as f64 / time_us / 1e3;
+            let case = Case {
+                collective: name.into(),
+                datatype: DataType::Float,
+                op,
+                root: None,
+                size: bytes.into(),
+                count: count as u64,
+            };
             let record = Record {
-                case: Case {
-                    collective: name.into(),
-                    datatype: DataType::Float,
-                    op,
-                    root: None,
-                    size: bytes.into(),
-                    count: count as u64,
-                },
-                placement: Placement::OutOfPlace,
                 time_us: Some(time_us),
-                cpu_time_us: None,
                 algbw_gb_s,
                 busbw_gb_s: algbw_gb_s * collective.bus_factor(ranks as u32),
-                wrong: None,
-                measured_at: None,
-                rank_times_us: Vec::new(),
+                ..Record::new(case, Placement::OutOfPlace)
             };
             csv.iter_mut().try_for_each(|csv| csv.record(&setup, &record))?;
         }

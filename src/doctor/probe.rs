@@ -46,6 +46,12 @@ impl Probe {
         if let Some(path) = &request.nccl_lib {
             command.arg("--nccl-lib").arg(path);
         }
+        // The loader would give that library again, and not the system's.
+        if matches!(self, Self::Library(Some(Place::System)))
+            && Place::LibraryPath.file(request.vendor()).is_some()
+        {
+            command.env_remove("LD_LIBRARY_PATH");
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.spawn().context("cannot start a process; check `ulimit -u`")?;
         let output = BufReader::new(child.stdout.take().expect("it is piped"));

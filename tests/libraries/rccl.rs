@@ -162,7 +162,7 @@ fn the_library_is_found_in_rocms_folder() {
 #[test]
 #[ignore = "needs a real HIP runtime, such as Debian's libamdhip64-5, and no AMD GPU"]
 fn the_real_hip_runtime_loads_and_finds_no_device() {
-    let reason = "no usable GPU: hipGetDeviceCount failed with hipErrorNoDevice; check rocm-smi";
+    let reason = "no usable GPU: counting the devices failed with HIP error 100 hipErrorNoDevice; check rocm-smi";
     launch::run("all_reduce_perf --backend rccl").exits(1).explains(reason);
     launch::run("busbw doctor --backend rccl").exits(1).prints(reason);
 }

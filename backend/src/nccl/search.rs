@@ -77,7 +77,7 @@ impl Place {
         }
     }
 
-    fn file(self, vendor: Vendor) -> Option<PathBuf> {
+    pub fn file(self, vendor: Vendor) -> Option<PathBuf> {
         let Package { files, in_python, .. } = package(vendor);
         match self {
             Self::Preloaded => None,
