@@ -98,6 +98,24 @@ fn a_second_start_of_mpich_in_one_launch_is_refused() {
     assert_eq!(outcome.exits(1).explains("an mpiexec of its own").rows().len(), 1, "{outcome}");
 }
 
+/// That MPI is used up afterwards shows that the first benchmark started it.
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn a_timed_barrier_is_mpis_even_on_one_machine() {
+    let host = format!("all_reduce_perf {QUICK}");
+    let outcome = run_script(mpiexec, &format!("{host} -z 1; {host} --backend mpi"));
+    assert_eq!(outcome.exits(1).explains("an mpiexec of its own").rows().len(), 1, "{outcome}");
+}
+
+#[test]
+#[ignore = "needs Open MPI and MPICH"]
+fn a_scan_that_has_ended_does_not_report_the_launchers_signal() {
+    side_by_side(0..4, |_| {
+        let outcome = run(mpirun, 4, "busbw scan --backend host -b 4K -n 1 --inject flip@1");
+        assert!(!outcome.exits(3).stderr.contains("SIGTERM"), "{outcome}");
+    });
+}
+
 #[test]
 #[ignore = "needs Open MPI and MPICH"]
 fn every_collective_passes_on_the_mpi_backend() {
