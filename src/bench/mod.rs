@@ -42,7 +42,7 @@ pub fn run(session: &Session, world: &mut World) -> Result<Status> {
         }
     }
     if config.variables.is_split() && config.ranks_per_process() > 1 {
-        let effect = if world.processes == 1 { "has no effect" } else { "keeps them together" };
+        let effect = if world.processes == 1 { "has no effect" } else { "cannot separate them" };
         notes.push(format!(
             "NCCL_TESTS_SPLIT divides processes, and {} ranks share each, so it {effect}; start a process for each rank",
             config.ranks_per_process()

@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command, Id, value_parser};
 use control::launch::Launcher;
 use records::formats::destination::set_aside;
-use records::formats::overlap::{refuse_overwrites, refuse_results_as_output};
+use records::formats::overlap::{has_suffix, refuse_overwrites, refuse_results_as_output};
 use records::formats::{STANDARD_INPUT, files_of};
 
 type IsAccepted = fn(&Path, &[PathBuf]) -> bool;
@@ -25,16 +25,14 @@ const OUTPUTS: [(&str, IsAccepted); 6] = [
 ];
 /// Stands for the words that belong to no flag.
 const POSITIONAL: &str = "";
-const INPUTS: [&str; 3] = ["baseline", "gate", POSITIONAL];
-
-pub fn has_suffix(path: &Path, suffixes: &[&str]) -> bool {
-    let suffix = path.extension().unwrap_or_default();
-    suffixes.iter().any(|wanted| suffix.eq_ignore_ascii_case(wanted))
-}
+const GATE_INPUTS: [&str; 2] = ["baseline", "gate"];
 
 /// `words` follow the name of `command`, and may hold any mistake.
 pub fn set_aside_outputs(command: &Command, words: &[OsString]) {
     let given = flags_one_by_one(command, words);
+    if !OUTPUTS.iter().any(|(id, _)| given.contains_key(*id)) {
+        return;
+    }
     let launcher = Launcher::detect(system::environment(), u32::MAX);
     let is_other_rank = launcher.is_ok_and(|it| it.process != 0) && !given.contains_key("local");
     if is_other_rank || given.contains_key("help") || given.contains_key("version") {
@@ -42,15 +40,11 @@ pub fn set_aside_outputs(command: &Command, words: &[OsString]) {
     }
     let values = |id: &str| given.get(id).into_iter().flatten();
     let matrix = std::env::var_os("NCCL_TESTS_ALLTOALLV_MATRIX_FILE").map(PathBuf::from);
-    let inputs: Vec<_> = INPUTS
-        .into_iter()
-        .flat_map(values)
-        .flat_map(|it| files_of(it))
-        .chain(matrix)
-        .chain([STANDARD_INPUT.into()])
-        .collect();
     let results: Vec<_> =
         values(POSITIONAL).filter(|it| it.exists()).flat_map(|it| files_of(it)).collect();
+    let of_gates = GATE_INPUTS.into_iter().flat_map(values).flat_map(|it| files_of(it));
+    let others = of_gates.chain(matrix).chain([STANDARD_INPUT.into()]);
+    let inputs: Vec<_> = results.iter().cloned().chain(others).collect();
     for (id, is_accepted) in OUTPUTS {
         let Some(path) = values(id).last() else { continue };
         if is_accepted(path, &results) && refuse_overwrites(&inputs, [path]).is_ok() {

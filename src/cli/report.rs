@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use records::failure::{Status, usage};
-use records::formats::overlap::refuse_overwrites;
+use records::formats::overlap::{has_suffix, refuse_overwrites};
 use records::gate::{Gate, GateSpec, unless_wrong_data};
 use records::inputs::Inputs;
 use records::scan::evidence::Evidence;
@@ -10,7 +10,6 @@ use records::scan::verdict::ScanVerdict;
 use records::verdict::Outcome;
 
 use super::check::announce;
-use super::earlier_outputs::has_suffix;
 use super::gate::GateOptions;
 use super::inputs::InputOptions;
 use super::plot::{PlotOptions, write};

@@ -51,6 +51,11 @@ pub fn refuse_overwrites(
     Ok(())
 }
 
+pub fn has_suffix(path: &Path, suffixes: &[&str]) -> bool {
+    let suffix = path.extension().unwrap_or_default();
+    suffixes.iter().any(|wanted| suffix.eq_ignore_ascii_case(wanted))
+}
+
 /// In `--junit node*.log`, a forgotten name makes the flag take the first log, and the rest may pass.
 pub fn refuse_results_as_output(page: &Path, inputs: &[PathBuf]) -> Result<()> {
     if !page.is_file() || is_the_shells(page) {
@@ -59,12 +64,10 @@ pub fn refuse_results_as_output(page: &Path, inputs: &[PathBuf]) -> Result<()> {
     let text = read_text(page).unwrap_or_default();
     let is_earlier_page = text.starts_with("<?xml") || text.starts_with("### ");
     // The log of a node that never started may be empty, so its name and its place count too.
-    let suffix = page.extension().unwrap_or_default().to_ascii_lowercase();
-    let is_named_as = |suffixes: &[&str]| suffixes.iter().any(|it| suffix == *it);
     let is_beside_input =
         inputs.iter().any(|it| it != STANDARD_INPUT && it.parent() == page.parent());
-    let may_be_log = is_named_as(&["log", "out", "err", "csv", "json"])
-        || (is_beside_input && !is_named_as(&["xml", "md", "markdown"]));
+    let may_be_log = has_suffix(page, &["log", "out", "err", "csv", "json"])
+        || (is_beside_input && !has_suffix(page, &["xml", "md", "markdown"]));
     if !is_earlier_page && (may_be_log || holds_results(&text)) {
         return Err(usage(format!(
             "{} looks like a file of results, so no verdict is written to it; \

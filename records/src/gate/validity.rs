@@ -93,7 +93,10 @@ pub fn named_defects(runs: &[Run]) -> Vec<GateFinding> {
 pub fn notes(setup: &Setup, judges_speed: bool) -> Vec<GateFinding> {
     let mut notes = Vec::new();
     if setup.ranks == Some(1) {
-        notes.push("with one rank no data crosses a link, so busbw is 0 or only a copy's".into());
+        notes.push(
+            "with one rank no data crosses a link, so busbw is 0, or measures only a local copy"
+                .into(),
+        );
     }
     if let Some(size) = setup.dropped_from {
         notes.push(format!("sizes from {size} up were dropped for lack of memory"));

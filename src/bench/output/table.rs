@@ -97,7 +97,7 @@ impl Table {
         if setup.ranks == Some(1) {
             writeln!(
                 text,
-                "# One rank: no data crosses a link, so busbw is 0 or only that of a copy"
+                "# One rank: no data crosses a link, so busbw is 0, or measures only a local copy"
             )?;
         }
         if let Some(file) = &library.preloaded {

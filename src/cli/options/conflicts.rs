@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use backend::{MemoryType, Registration};
+use records::formats::overlap::has_suffix;
 
 use super::{Given, Options};
-use crate::cli::earlier_outputs::has_suffix;
 use crate::job::{BackendKind, Selection, Variables, refuse_if};
 use crate::measure::Blocking;
 
